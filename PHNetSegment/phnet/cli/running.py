@@ -1,0 +1,34 @@
+"""What every command of ours shares: plain logs, and one message for a user's mistake."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from enum import StrEnum
+
+import typer
+
+from phnet.errors import PHNetError
+from phnet.startup import use_huge_pages
+
+
+class Device(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+    mps = "mps"
+
+
+def new_app() -> typer.Typer:
+    return typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def run(app: typer.Typer) -> None:
+    """Run a command line. A `PHNetError` is shown without a traceback, and exits with 2."""
+    use_huge_pages()
+    logging.basicConfig(format="%(message)s")
+    try:
+        app()
+    except PHNetError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)

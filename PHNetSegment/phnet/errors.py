@@ -1,0 +1,5 @@
+"""The errors that a user can put right."""
+
+
+class PHNetError(Exception):
+    """A problem with a user's file or request. The message is complete, and is shown as it is."""

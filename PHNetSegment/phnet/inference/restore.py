@@ -1,0 +1,47 @@
+"""From a network's coarse decision to clean, smooth labels on the scan's own grid."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from phnet.inference.decision import Decision
+from phnet.inference.prepare import Prepared
+from phnet.organs import Organ
+from phnet.volume import Segmentation, Volume, box_around
+from phnet.volume.resample import resample, rotate
+
+
+def restore(
+    decision: Decision, prepared: Prepared, scan: Volume, organs: tuple[Organ, ...]
+) -> Segmentation:
+    """Interpolate each organ's lead inside its own box, and label where that is positive.
+
+    The lead counts for an organ where it won and against it elsewhere. So an edge falls between
+    the coarse voxels, where the scores cross, and no two organs can claim one voxel.
+    """
+    result = Segmentation(np.zeros(scan.voxels.shape, np.uint8), scan.ijk_to_ras, organs)
+    labels, grid = result.upright(), prepared.volume.grid
+    for index, organ in enumerate(organs, 1):
+        won = decision.classes == index
+        box = box_around(won, margin=1)
+        if box is None:
+            continue
+        inside = _largest_piece(won[box]) if organ.clean_up == "largest" else won[box]
+        lead = np.where(inside, decision.lead[box], -decision.lead[box])
+        field = Volume(lead, grid.cropped(box).ijk_to_ras)
+        if not grid.matches(prepared.scan_aligned):
+            around = prepared.scan_aligned.box_covering(field.grid)
+            field = rotate(field, prepared.scan_aligned.cropped(around), outside=-1)
+        fine_box = labels.grid.box_covering(field.grid)
+        if not labels.voxels[fine_box].size:
+            continue
+        part = labels.cropped(fine_box)
+        np.copyto(part.voxels, np.uint8(organ.label), where=resample(field, part.grid).voxels > 0)
+    return result
+
+
+def _largest_piece(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    pieces, _ = ndimage.label(mask, np.ones((3, 3, 3)))
+    return pieces == np.bincount(pieces[mask]).argmax()

@@ -1,0 +1,28 @@
+"""Refusing a scan that a model would give a plausible but wrong mask for."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from phnet.errors import PHNetError
+from phnet.volume import Volume
+
+_FAT_OR_AIR_HU = -20
+_SAMPLES_PER_AXIS = 64
+
+
+def require_hounsfield_units(scan: Volume) -> None:
+    """Every CT of a body holds fat or air, also after clipping to a soft-tissue window."""
+    sample = scan.voxels[
+        tuple(slice(None, None, n // _SAMPLES_PER_AXIS + 1) for n in scan.grid.shape)
+    ]
+    values = sample[np.isfinite(sample)]
+    if not values.size:
+        raise PHNetError("The scan holds no numbers: its voxels are NaN.")
+    low, high = np.percentile(values.astype(np.float32), [1, 99.9])
+    if low > _FAT_OR_AIR_HU:
+        raise PHNetError(
+            f"This model needs a CT in Hounsfield units, but the scan's values run from {low:.4g} "
+            f"to {high:.4g}, with no fat or air. It may be an MR, a PET, a label map or a "
+            "rescaled CT."
+        )

@@ -1,0 +1,110 @@
+"""NIfTI, through nibabel for the header and isal for fast gzip."""
+
+from __future__ import annotations
+
+import logging
+import math
+from pathlib import Path
+from typing import IO, Any
+
+import nibabel
+import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
+from numpy.typing import NDArray
+
+from phnet.io.limits import check_size
+from phnet.volume import Volume
+from phnet.volume.grid import Matrix
+
+logger = logging.getLogger(__name__)
+
+_MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # by NIfTI's codes for metres and microns
+_READ_BYTES = 1 << 22
+
+
+def read(path: Path) -> Volume:
+    try:
+        with _open(path, "rb") as file:
+            header = _read_header(file)
+            ijk_to_ras = _ijk_to_ras(header)
+            return Volume(_scaled(_read_voxels(file, header), header), ijk_to_ras)
+    except EOFError as error:
+        raise ValueError("it is cut short") from error
+    except (isal_zlib.IsalError, igzip.BadGzipFile) as error:
+        raise ValueError(f"it is damaged, or is no gzip file ({error})") from error
+    except (HeaderDataError, WrapStructError, KeyError) as error:
+        raise ValueError(f"it is damaged, or is no NIfTI file ({error})") from error
+
+
+def write(volume: Volume, path: Path) -> None:
+    image = nibabel.Nifti1Image(volume.voxels.T, volume.ijk_to_ras)
+    image.set_sform(volume.ijk_to_ras, "scanner")
+    if _is_orthogonal(volume.ijk_to_ras):
+        image.set_qform(volume.ijk_to_ras, "scanner")
+    else:  # a qform cannot hold a shear, and Slicer would silently prefer one that lacks it
+        logger.warning(
+            "Slicer opens no NIfTI file on this scan's sheared grid. It opens .seg.nrrd."
+        )
+    image.header.set_xyzt_units("mm")
+    with _open(path, "wb") as file:
+        image.to_stream(file)
+
+
+def _open(path: Path, mode: str) -> Any:
+    return igzip.open(path, mode, 1) if path.suffix.lower() == ".gz" else path.open(mode)
+
+
+def _read_header(file: IO[bytes]) -> nibabel.Nifti1Header:
+    start = file.read(nibabel.Nifti2Header.sizeof_hdr)
+    for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header):
+        if kind.may_contain_header(start):
+            header = kind(start[: kind.sizeof_hdr], check=False)
+            dtype = header.get_data_dtype()
+            check_size(header.get_data_shape(), len(dtype.names or "v"))
+            return header
+    raise ValueError("it is no NIfTI file")
+
+
+def _read_voxels(file: Any, header: nibabel.Nifti1Header) -> NDArray[Any]:
+    """Read in pieces straight into the array, and on to the end, where gzip checks its sum."""
+    voxels = np.empty(header.get_data_shape()[2::-1], header.get_data_dtype())
+    file.seek(max(header.get_data_offset(), header.single_vox_offset))
+    stored = voxels.reshape(-1).view(np.uint8)
+    for piece in np.array_split(stored, math.ceil(stored.size / _READ_BYTES)):
+        if file.readinto(piece.data) != piece.size:
+            raise EOFError
+    file.read(1)
+    return voxels.astype(voxels.dtype.newbyteorder("="), copy=False)
+
+
+def _scaled(stored: NDArray[Any], header: nibabel.Nifti1Header) -> NDArray[Any]:
+    """Apply slope and intercept in fp32, which takes half the memory of nibabel's own way."""
+    slope, intercept = header.get_slope_inter()
+    if slope is None or (slope, intercept) == (1, 0):
+        return stored
+    values = np.multiply(stored, slope, dtype=np.float32)
+    values += intercept
+    return values
+
+
+def _ijk_to_ras(header: nibabel.Nifti1Header) -> Matrix:
+    """Choose between the sform and the qform as Slicer does."""
+    sform_code, qform_code = header["sform_code"], header["qform_code"]
+    if sform_code <= 0 and qform_code <= 0:
+        raise ValueError("it has neither a qform nor an sform, so left and right are unknown")
+    matrix: Matrix = header.get_sform()
+    if qform_code > 0 and not (sform_code == 1 and _is_orthogonal(matrix)):
+        header["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1  # many writers leave it 0
+        matrix = header.get_qform()
+    elif _is_orthogonal(matrix) and (pixdim := header["pixdim"][1:4]).min() > 0:
+        matrix[:3, :3] *= pixdim / np.linalg.norm(matrix[:3, :3], axis=0)  # Slicer trusts pixdim
+    matrix[:3] *= _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1)
+    return matrix
+
+
+def _is_orthogonal(matrix: Matrix) -> bool:
+    lengths = np.linalg.norm(matrix[:3, :3], axis=0)
+    products = matrix[:3, :3].T @ matrix[:3, :3] - np.diag(lengths**2)
+    return bool((np.abs(products) < 1e-4 * np.outer(lengths, lengths)).all())

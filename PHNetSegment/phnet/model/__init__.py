@@ -1,0 +1,1 @@
+"""The model file, and finding models. Only `phnet.model.file` needs torch."""

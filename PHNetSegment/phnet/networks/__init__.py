@@ -1,0 +1,1 @@
+"""The network architectures, and the blocks that they are built from."""

@@ -1,0 +1,78 @@
+"""Organs: what a label value stands for."""
+
+from __future__ import annotations
+
+import colorsys
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+Colour = tuple[int, int, int]
+Side = Literal["left", "right"]
+
+
+@dataclass(frozen=True)
+class Code:
+    """A SNOMED CT concept."""
+
+    value: str
+    meaning: str
+
+
+@dataclass(frozen=True)
+class Organ:
+    """A named class of a model. With `clean_up="largest"`, only its largest piece is kept."""
+
+    label: int
+    name: str
+    colour: Colour
+    snomed: Code | None = None
+    side: Side | None = None
+    clean_up: Literal["largest", "none"] = "none"
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.label <= 255:
+            raise ValueError(f"the label of {self.name!r} is {self.label}, not one of 1 to 255")
+        if not self.name.strip() or not self.name.isprintable():
+            raise ValueError(f"{self.name!r} is no name for an organ")
+        if not all(0 <= part <= 255 for part in self.colour):
+            raise ValueError(f"the colour of {self.name!r} is {self.colour}, not 8-bit RGB")
+
+    @property
+    def terminology(self) -> str | None:
+        """The organ as a `TerminologyEntry` tag of Slicer's, if it has a code."""
+        if self.snomed is None:
+            return None
+        side = {"left": "SCT^7771000^Left", "right": "SCT^24028007^Right", None: "^^"}[self.side]
+        return (
+            "Segmentation category and type - DICOM master list"
+            "~SCT^123037004^Anatomical Structure"
+            f"~SCT^{self.snomed.value}^{self.snomed.meaning}~{side}"
+            "~Anatomic codes - DICOM master list~^^~^^"
+        )
+
+
+# Each is one connected piece in a patient. Neighbours have colours that are easy to tell apart.
+_ANATOMY: dict[str, tuple[Code, Colour]] = {
+    "aorta": (Code("15825003", "Aorta"), (230, 57, 70)),
+    "gallbladder": (Code("28231008", "Gallbladder"), (80, 200, 90)),
+    "kidney_left": (Code("64033007", "Kidney"), (60, 200, 210)),
+    "kidney_right": (Code("64033007", "Kidney"), (70, 130, 240)),
+    "liver": (Code("10200004", "Liver"), (225, 135, 70)),
+    "pancreas": (Code("15776009", "Pancreas"), (245, 220, 80)),
+    "spleen": (Code("78961009", "Spleen"), (165, 110, 225)),
+    "stomach": (Code("69695003", "Stomach"), (245, 150, 190)),
+}
+
+
+def organ_named(name: str, label: int) -> Organ:
+    """Describe a data set's class. An unknown one gets no code, and keeps all of its pieces."""
+    words = re.split(r"[\s_-]+", name.strip().lower())
+    side: Side | None = "left" if "left" in words else "right" if "right" in words else None
+    key = "_".join(sorted(words, key=lambda word: word == side))
+    if key in _ANATOMY:
+        code, colour = _ANATOMY[key]
+        return Organ(label, name, colour, code, side, "largest")
+    golden_turn = label * 0.381966 % 1
+    r, g, b = (round(255 * part) for part in colorsys.hsv_to_rgb(golden_turn, 0.65, 0.95))
+    return Organ(label, name, (r, g, b), side=side)

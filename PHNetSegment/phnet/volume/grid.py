@@ -1,0 +1,113 @@
+"""A lattice of voxels in the patient.
+
+Arrays are indexed [k, j, i], as in Slicer, SimpleITK and torch. Shapes, spacings, boxes and
+"indices" all follow that order. Only `ijk_to_ras` takes (i, j, k), as its name says.
+"""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Int3 = tuple[int, int, int]
+Float3 = tuple[float, float, float]
+Box = tuple[slice, ...]
+Matrix = NDArray[np.float64]
+
+_SWAP_I_AND_K = [2, 1, 0, 3]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A shape, and the 4x4 matrix that takes a voxel's centre to RAS millimetres."""
+
+    shape: tuple[int, ...]
+    ijk_to_ras: Matrix
+
+    @property
+    def index_to_ras(self) -> Matrix:
+        return self.ijk_to_ras[:, _SWAP_I_AND_K]
+
+    @property
+    def spacing_mm(self) -> Matrix:
+        return np.linalg.norm(self.index_to_ras[:3, :3], axis=0)
+
+    @property
+    def extent_mm(self) -> Matrix:
+        return self.spacing_mm * self.shape
+
+    @property
+    def voxel_ml(self) -> float:
+        return abs(float(np.linalg.det(self.ijk_to_ras))) / 1000
+
+    def index_to(self, other: Grid) -> Matrix:
+        """The matrix that takes an index of this grid to the same place's index in `other`."""
+        return np.linalg.inv(other.index_to_ras) @ self.index_to_ras
+
+    def corners_in(self, other: Grid) -> Matrix:
+        """The eight outer corners of this grid, as indices of `other`."""
+        corners = np.array(list(itertools.product(*((-0.5, n - 0.5) for n in self.shape), [1])))
+        return (corners @ self.index_to(other).T)[:, :3]
+
+    def matches(self, other: Grid) -> bool:
+        """Whether the two are the same but for rounding: to a tenth of a voxel throughout."""
+        gap = np.abs(self.corners_in(other) - self.corners_in(self)).max()
+        return self.shape == other.shape and bool(gap < 0.1)
+
+    def derived(self, shape: ArrayLike, steps: ArrayLike, first: ArrayLike) -> Grid:
+        """The grid whose index `n` lies at this grid's index `steps @ n + first`."""
+        new_to_old = np.eye(4)
+        new_to_old[:3, :3], new_to_old[:3, 3] = steps, first
+        sizes = tuple(int(n) for n in np.asarray(shape))
+        return Grid(sizes, (self.index_to_ras @ new_to_old)[:, _SWAP_I_AND_K])
+
+    def cropped(self, box: Box) -> Grid:
+        kept = [range(n)[part] for n, part in zip(self.shape, box, strict=True)]
+        steps = np.diag([r.step for r in kept])
+        return self.derived([len(r) for r in kept], steps, [r.start for r in kept])
+
+    def respaced(self, spacing_mm: ArrayLike) -> Grid:
+        """A grid with the same axes and centre that covers this one at another spacing."""
+        steps = np.asarray(spacing_mm) / self.spacing_mm
+        return self._centred(np.asarray(self.shape) / steps, np.diag(steps))
+
+    def straightened(self) -> Grid:
+        """A grid that covers this one at its spacing, along S, A and R exactly."""
+        axes = np.diag(self.spacing_mm)[::-1]
+        steps = np.linalg.solve(self.index_to_ras[:3, :3], axes).astype(np.float64)
+        return self._centred(np.abs(np.linalg.inv(steps)) @ self.shape, steps)
+
+    @property
+    def tilt_degrees(self) -> float:
+        """The largest angle between one of the axes and the patient's axis nearest to it."""
+        cosines = np.abs(self.index_to_ras[:3, :3] / self.spacing_mm).max(axis=0)
+        return float(np.degrees(np.arccos(min(cosines.min(), 1))))
+
+    def box_covering(self, other: Grid) -> Box:
+        """The box of this grid's voxels whose centres may lie within `other`."""
+        corners = other.corners_in(self)
+        starts = np.clip(np.ceil(corners.min(axis=0) - 1e-3), 0, self.shape)
+        stops = np.clip(np.floor(corners.max(axis=0) + 1e-3) + 1, 0, self.shape)
+        return tuple(slice(int(a), int(b)) for a, b in zip(starts, stops, strict=True))
+
+    def _centred(self, size: Matrix, steps: Matrix) -> Grid:
+        # The allowance keeps a header's rounding from adding a voxel, which would shift the grid.
+        shape = np.maximum(np.ceil(size - 0.0123), 1)
+        centre = (np.asarray(self.shape) - 1) / 2
+        return self.derived(shape, steps, centre - steps @ (shape - 1) / 2)
+
+
+def box_around(mask: NDArray[Any], margin: int = 0) -> Box | None:
+    """The smallest box that holds a mask and a margin around it, or None if the mask is empty."""
+    in_plane = np.asarray(mask.any(axis=0))
+    if not in_plane.any():
+        return None
+    shadows = mask.any(axis=(1, 2)), in_plane.any(axis=1), in_plane.any(axis=0)
+    return tuple(
+        slice(max(int(held[0]) - margin, 0), min(int(held[-1]) + 1 + margin, size))
+        for held, size in zip(map(np.flatnonzero, shadows), mask.shape, strict=True)
+    )

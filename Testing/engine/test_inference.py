@@ -1,0 +1,187 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.transform import Rotation
+
+from phantoms import (
+    AXIS_ORDERS,
+    BALLS,
+    ORGANS,
+    ball,
+    dice,
+    in_ras_order,
+    phantom,
+    ras_of_voxels,
+    stored_as,
+    threshold_model,
+)
+from phnet import PHNetError, Volume, segment
+from phnet.inference import run
+from phnet.inference.decision import decide
+from phnet.inference.device import choose_device
+from phnet.inference.prepare import prepare
+from phnet.inference.slabs import plan_slabs
+from phnet.model.description import Recipe
+
+SOFT_TISSUE = Recipe((3, 2, 2), (-125, 275))
+
+
+@pytest.fixture(scope="module")
+def model():
+    return threshold_model()
+
+
+def assert_balls_found(scan, result):
+    assert result.voxels.shape == scan.voxels.shape
+    assert np.array_equal(result.ijk_to_ras, scan.ijk_to_ras)
+    assert set(np.unique(result.voxels)) == {0, 5, 200}
+    for name, (centre, _, _) in BALLS.items():
+        assert dice(result.mask(name), ball(scan, name)) > 0.95
+        assert np.abs(ras_of_voxels(scan)[result.mask(name)].mean(axis=0) - centre).max() < 0.25
+
+
+def test_all_48_axis_orders_give_the_same_organs_in_their_true_place(model):
+    expected = segment(phantom(), model)
+    assert_balls_found(phantom(), expected)
+    for order in AXIS_ORDERS:
+        result = segment(stored_as(phantom(), *order), model)
+        assert np.array_equal(in_ras_order(result), in_ras_order(expected)), order
+
+
+@pytest.mark.parametrize(
+    "axes",
+    [
+        Rotation.from_euler("x", 2, degrees=True).as_matrix(),
+        Rotation.from_euler("xyz", (25, -15, 40), degrees=True).as_matrix(),
+        np.array([[1, 0, 0], [0, 0.94, 0], [0, 0.34, 1]]),
+    ],
+    ids=["nearly straight", "oblique", "gantry tilt"],
+)
+def test_a_tilted_scan_is_straightened_for_the_network_and_not_for_the_user(model, axes):
+    scan = phantom((110, 100, 56), axes=axes)
+    assert prepare(scan, SOFT_TISSUE).volume.grid.tilt_degrees < 3
+    assert_balls_found(scan, segment(scan, model))
+
+
+def test_edges_are_finer_than_the_networks_voxels(model):
+    scan = phantom((170, 140, 90), (0.7, 0.7, 0.7))
+    distances = np.linalg.norm(ras_of_voxels(scan) - BALLS["liver"][0], axis=-1)
+    wrong = segment(scan, model).mask("liver") != ball(scan, "liver")
+    assert np.abs(distances[wrong] - BALLS["liver"][1]).max() < 0.6  # blocks would be 2 mm off
+
+
+@pytest.mark.parametrize(("rule", "kept"), [("largest", False), ("none", True)])
+def test_a_stray_piece_follows_the_organs_rule(rule, kept):
+    scan = phantom()
+    stray = np.linalg.norm(ras_of_voxels(scan) - (-20, 20, 20), axis=-1) < 6
+    scan.voxels[stray] = 200
+    result = segment(scan, threshold_model((replace(ORGANS[0], clean_up=rule), ORGANS[1])))
+    assert result.mask("liver")[stray].any() == kept
+    assert dice(result.mask("liver") & ~stray, ball(scan, "liver")) > 0.95
+
+
+def test_clipping_padding_and_nan_change_nothing_that_the_network_sees():
+    scan = phantom((140, 120, 20))
+    air = scan.voxels == -1000
+    expected = prepare(scan, SOFT_TISSUE).volume
+    assert expected.grid.extent_mm[2] < 0.8 * scan.grid.extent_mm[2]  # cropped to the body
+    for voxels in (
+        scan.voxels.clip(-125, 275),
+        np.where(air, -3024, scan.voxels),
+        np.where(air, np.nan, scan.voxels),
+    ):
+        prepared = prepare(Volume(voxels, scan.ijk_to_ras), SOFT_TISSUE).volume
+        assert np.array_equal(prepared.voxels, expected.voxels)
+
+
+def test_without_a_window_a_scan_is_z_scored():
+    scan = phantom()
+    brighter = Volume(scan.voxels * 3.0 + 5000, scan.ijk_to_ras)
+    first, second = (prepare(s, Recipe((2, 1.2, 1.2), None)).volume for s in (scan, brighter))
+    assert np.allclose(first.voxels, second.voxels, atol=1e-4)
+    assert (first.voxels.mean(), first.voxels.std()) == pytest.approx((0, 1), abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda v: v + 1024, lambda v: (v + 1000) / 1200, lambda v: v > 0, lambda v: v / v.std()],
+    ids=["unsigned or MR", "0 to 1", "label map", "z-scored"],
+)
+def test_a_ct_model_refuses_other_units(model, change):
+    scan = phantom()
+    with pytest.raises(PHNetError, match="Hounsfield"):
+        segment(Volume(change(scan.voxels), scan.ijk_to_ras), model)
+
+
+def test_a_scan_that_spans_kilometres_is_refused(model):
+    with pytest.raises(PHNetError, match="too large"):
+        segment(Volume(phantom().voxels, np.diag([1000, 1000, 1000, 1])), model)
+
+
+def test_three_slices_are_segmented(model):
+    scan = phantom().cropped((slice(22, 25), slice(None), slice(None)))
+    assert dice(segment(scan, model).mask("liver"), ball(scan, "liver")) > 0.95
+
+
+def test_progress_rises_to_one(model):
+    shares = []
+    segment(phantom((100, 84, 120)), model, memory_mb=1, progress=shares.append)
+    assert len(shares) > 4
+    assert shares == sorted(shares)
+    assert shares[-1] == 1
+
+
+@given(st.integers(1, 900), st.sampled_from([4, 8, 24]), st.integers(0, 400))
+def test_slabs_cover_each_slice_once_and_keep_to_the_lattice(depth, period, max_depth):
+    slabs = plan_slabs(depth, period, max_depth)
+    assert [n for slab in slabs for n in range(depth)[slab.kept]] == list(range(depth))
+    assert len(slabs) == 1 or depth > max_depth
+    for slab in slabs:
+        assert slab.seen.start % period == 0
+        assert slab.seen.start <= max(slab.kept.start - period, 0)
+        assert slab.seen.stop >= min(slab.kept.stop + period, depth)
+        assert slab.seen.stop - slab.seen.start <= max(max_depth, 3 * period)
+        assert range(depth)[slab.seen][slab.kept_of_seen] == range(depth)[slab.kept]
+
+
+def test_deciding_agrees_with_topk():
+    scores = torch.randn(200, 3, 4, 5, generator=torch.Generator().manual_seed(0))
+    (best, second), (expected, _) = scores.topk(2, dim=0)
+    classes, lead = decide(scores)
+    assert torch.equal(classes.long(), expected)
+    assert torch.equal(lead, best - second)
+
+
+def test_a_gpu_that_cannot_convolve_is_passed_over_or_refused(monkeypatch, caplog):
+    def no_kernel(*arguments, **options):
+        raise RuntimeError("no kernel image is available")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    assert choose_device("auto").type == "cpu"
+    assert "no kernel image" in caplog.text
+    with pytest.raises(PHNetError, match="no kernel image"):
+        choose_device("cuda")
+
+
+def test_a_full_gpu_hands_over_to_the_cpu(model, monkeypatch, caplog):
+    def dtype_unless_full(device):
+        if device.type == "cuda":
+            raise torch.cuda.OutOfMemoryError("CUDA out of memory")
+        return torch.float32
+
+    monkeypatch.setattr(run, "fastest_dtype", dtype_unless_full)
+    monkeypatch.setattr("phnet.inference.pipeline.choose_device", lambda _: torch.device("cuda"))
+    assert_balls_found(phantom(), segment(phantom(), model))
+    assert "out of memory" in caplog.text
+
+
+def test_scores_that_overflow_give_a_message_and_no_empty_mask():
+    model = threshold_model()
+    model.networks[0].head.weight *= torch.inf
+    with pytest.raises(PHNetError, match="not finite"):
+        segment(phantom(), model)
