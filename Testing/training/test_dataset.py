@@ -1,0 +1,74 @@
+import json
+
+import numpy as np
+import pytest
+
+from phantoms import AXIS_ORDERS, save_nifti, stored_as
+from phnet import PHNetError, Volume, read_volume
+from phnet_train.dataset import open_dataset, split
+
+
+def first_mask(folder):
+    dataset = open_dataset(folder)
+    return dataset.read(dataset.cases("Tr")[0])[1]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda mask: stored_as(mask, *AXIS_ORDERS[37]),
+        lambda mask: Volume(mask.voxels.astype(np.float32), mask.ijk_to_ras),
+        lambda mask: Volume(mask.voxels, mask.ijk_to_ras + np.eye(4, k=3) * 0.01),
+    ],
+    ids=["another axis order", "floats", "rounding"],
+)
+def test_a_mask_saved_another_way_is_the_same_mask(dataset, change):
+    expected, path = first_mask(dataset), dataset / "labelsTr/case_0.nii.gz"
+    save_nifti(change(read_volume(path)), path)
+    assert np.array_equal(first_mask(dataset).voxels, expected.voxels)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda mask: Volume(mask.voxels[:-2], mask.ijk_to_ras), "40x32x22, the scan 40x32x24"),
+        (lambda mask: Volume(mask.voxels, mask.ijk_to_ras + np.eye(4, k=3) * 9), "another origin"),
+        (lambda mask: Volume(mask.voxels / 2, mask.ijk_to_ras), r"lacks: \[2.5, 100.0\]"),
+    ],
+)
+def test_a_wrong_mask_is_named(dataset, change, cause):
+    path = dataset / "labelsTr/case_0.nii.gz"
+    save_nifti(change(read_volume(path)), path)
+    with pytest.raises(PHNetError, match=f"case_0.*{cause}"):
+        first_mask(dataset)
+
+
+def test_descriptions_and_folders_as_people_save_them(dataset):
+    expected = open_dataset(dataset)
+    values = json.loads((dataset / "dataset.json").read_text())
+    values["labels"] = {str(label): name for name, label in values["labels"].items()}
+    (dataset / "dataset.json").write_text(json.dumps(values), encoding="utf-8-sig")
+    (dataset / "imagesTr/._case_0_0000.nii.gz").write_text("from macOS")
+    assert open_dataset(dataset) == expected
+    assert [case.name for case in expected.cases("Tr")] == ["case_0", "case_1", "case_2"]
+
+
+def test_every_unpaired_file_is_listed(dataset):
+    (dataset / "labelsTr/case_0.nii.gz").unlink()
+    (dataset / "imagesTr/case_2_0000.nii.gz").unlink()
+    with pytest.raises(PHNetError, match=r"case_0 has no mask.*\ncase_2 has no scan"):
+        open_dataset(dataset).cases("Tr")
+
+
+@pytest.mark.parametrize("text", ["", "[]", "{}", '{"channel_names": {"0": "CT"}, "labels": 3}'])
+def test_a_wrong_description_is_named(dataset, text):
+    (dataset / "dataset.json").write_text(text)
+    with pytest.raises(PHNetError, match=r"dataset\.json"):
+        open_dataset(dataset)
+
+
+def test_the_five_folds_validate_each_case_once_and_never_train_on_it():
+    cases = list(range(14))
+    folds = [split(cases, fold) for fold in range(5)]
+    assert sorted(case for _, validation in folds for case in validation) == cases
+    assert all(sorted(training + validation) == cases for training, validation in folds)

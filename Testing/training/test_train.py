@@ -1,0 +1,141 @@
+import csv
+import json
+import signal
+from dataclasses import replace
+
+import pytest
+import torch
+
+from phnet import PHNetError, load_model
+from phnet_train import loop
+from phnet_train.checkpoint import Budget
+from phnet_train.cli import evaluate_main, train_main
+from phnet_train.run import Request, train
+
+
+@pytest.fixture
+def asked(dataset, plan_file, tmp_path):
+    return Request(dataset, tmp_path / "run", 0, Budget(8, "steps"), plan_file, device="cpu")
+
+
+def at_step(monkeypatch, when, action):
+    draw = loop.draw_batch
+
+    def draw_batch(scans, plan, step):
+        batch = draw(scans, plan, step)
+        return (action(batch) or batch) if step == when else batch
+
+    monkeypatch.setattr(loop, "draw_batch", draw_batch)
+
+
+def interrupt(batch):
+    signal.raise_signal(signal.SIGTERM)
+
+
+def test_the_script_trains_a_model_that_finds_the_organs(
+    python, command, root, dataset, plan_file, tmp_path
+):
+    run, report = tmp_path / "run", tmp_path / "report"
+    done = python(
+        root / "training/train.py", dataset, "-o", run, "--steps", 120, "--plan", plan_file
+    )
+    assert done.returncode == 0, done.stderr
+    assert "Validation Dice" in done.stderr
+    assert sorted(path.name for path in run.iterdir()) == ["model.safetensors", "plan.json"]
+    assert b"case_" not in (run / "model.safetensors").read_bytes()
+    description = load_model(run / "model.safetensors").description
+    assert description.labels == {"liver": 5, "kidney_left": 200}
+    assert description.card.measured_on == "1 validation scans"
+
+    assert (
+        command(evaluate_main, dataset, "-o", report, "--model", run / "model.safetensors")[0] == 0
+    )
+    rows = list(csv.DictReader((report / "cases.csv").read_text().splitlines()))
+    assert [(row["case"], row["organ"]) for row in rows] == [
+        ("case_3", o) for o in description.labels
+    ]
+    assert all(float(row["dice"]) > 85 for row in rows)
+
+
+@pytest.mark.parametrize("when", [2, 6], ids=["with live norms", "as they freeze"])
+def test_a_resumed_run_ends_as_one_left_alone(asked, tmp_path, monkeypatch, when):
+    alone = replace(asked, folder=tmp_path / "alone")
+    assert train(alone)
+    at_step(monkeypatch, when, interrupt)
+    assert not train(asked)
+    assert not asked.model_file.exists()
+    assert train(replace(asked, resume=True, budget=None, plan_file=None))
+    ours, theirs = (load_model(r.model_file).networks.state_dict() for r in (asked, alone))
+    assert all(torch.equal(ours[name], theirs[name]) for name in theirs)
+
+
+def test_resuming_refuses_another_fold_plan_or_data(asked, dataset, plan_file, monkeypatch):
+    at_step(monkeypatch, 1, interrupt)
+    train(asked)
+    again = replace(asked, resume=True)
+    with pytest.raises(PHNetError, match="--resume"):
+        train(asked)
+    with pytest.raises(PHNetError, match="--fold 0"):
+        train(replace(again, fold=1))
+    plan_file.write_text('{"batch": 3}')
+    with pytest.raises(PHNetError, match="another plan"):
+        train(again)
+    (dataset / "labelsTr/case_2.nii.gz").write_bytes(b"edited")
+    with pytest.raises(PHNetError, match="have changed"):
+        train(again)
+
+
+def test_a_finished_model_is_never_replaced(asked):
+    train(asked)
+    before = asked.model_file.read_bytes()
+    with pytest.raises(PHNetError, match="holds a run"):
+        train(asked)
+    assert train(replace(asked, resume=True, budget=Budget(9, "steps")))
+    assert asked.model_file.read_bytes() == before
+
+
+def test_minutes_end_a_run(asked, monkeypatch):
+    ticks = iter(range(0, 10**6, 10))
+    monkeypatch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: next(ticks)}))
+    train(replace(asked, budget=Budget(1, "minutes")))
+    assert load_model(asked.model_file).description.card.training.startswith("6 steps")
+
+
+def test_a_run_that_diverges_says_so_and_saves_no_model(asked, monkeypatch):
+    at_step(monkeypatch, 3, lambda batch: (batch[0] * torch.nan, batch[1]))
+    with pytest.raises(PHNetError, match="diverged at step 3"):
+        train(asked)
+    assert not asked.model_file.exists()
+
+
+def test_without_a_plan_the_data_give_one_that_can_be_passed_back(asked, tmp_path):
+    first = replace(asked, plan_file=None, budget=Budget(1, "steps"), fold=None)
+    train(first)
+    plan = json.loads((first.folder / "plan.json").read_text())
+    assert plan["recipe"]["spacing_mm"] == [3, 3.1, 3.1]
+    assert plan["recipe"]["window_hu"] == [-200, 201]
+    second = replace(first, folder=tmp_path / "again", plan_file=first.folder / "plan.json")
+    train(second)
+    assert json.loads((second.folder / "plan.json").read_text()) == plan
+
+
+@pytest.mark.parametrize(
+    ("plan", "options", "cause"),
+    [
+        ("{}", "--minutes 1 --steps 1", "not both"),
+        ("{}", "--minutes -1", "above 0"),
+        ("{}", "--fold 7", "0 to 4"),
+        ("{}", "--fold 4", "too few"),
+        ('{"lerning_rate": 1}', "", "lerning_rate"),
+        ('{"network": {"widths": [8, 8, 8, 9, 8]}}', "", "does not divide"),
+        ('{"patch": [4, 4, 4]}', "", "two of the network's periods"),
+        ("{batch: 2}", "", "line 1"),
+    ],
+)
+def test_a_mistake_exits_with_2(command, dataset, plan_file, tmp_path, plan, options, cause):
+    plan_file.write_text(plan)
+    arguments = dataset, "-o", tmp_path / "run", "--plan", plan_file, *options.split()
+    status, _, errors = command(train_main, *arguments)
+    assert status == 2
+    assert cause in errors
+    assert not (tmp_path / "run").exists()

@@ -1,0 +1,74 @@
+"""A model, its optimisers, and one step of learning."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import torch
+from torch import Tensor, nn
+
+from phnet.errors import PHNetError
+from phnet.inference.device import fastest_dtype
+from phnet.model.description import Description
+from phnet.model.file import Model
+from phnet_train.loss import dice_and_cross_entropy
+from phnet_train.optimizer import make_optimizers, rate_factor
+from phnet_train.plan import Plan
+
+
+class Learner:
+    def __init__(self, description: Description, plan: Plan, device: torch.device) -> None:
+        torch.manual_seed(plan.seed)
+        self.plan = plan
+        self.model = Model.untrained(description)
+        self.network = self.model.networks[0].to(device, memory_format=torch.channels_last_3d)
+        self.dtype = _training_dtype(device)
+        self.optimizers = make_optimizers(self.network, plan, self.dtype)
+
+    def learn(self, images: Tensor, classes: Tensor, step: int, done: float) -> float:
+        """Take one step, `done` of the way through the run, and return its loss."""
+        self._set_norms(step, frozen=step > 0 and done >= 1 - self.plan.frozen_norms)
+        with torch.autocast(images.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
+            scores = self.network(images)
+        loss = dice_and_cross_entropy(scores, classes)
+        loss.backward()
+        if not nn.utils.clip_grad_norm_(self.network.parameters(), 1).isfinite():
+            raise PHNetError(f"Training diverged at step {step}. Plan a lower learning_rate.")
+        for optimizer in self.optimizers:
+            optimizer.param_groups[0]["lr"] = self.plan.learning_rate * rate_factor(done)
+            optimizer.step()
+            optimizer.zero_grad()
+        return loss.item()
+
+    def state(self) -> dict[str, Tensor]:
+        """Every tensor that the next step depends on."""
+        tensors = {f"network/{name}": t for name, t in self.network.state_dict().items()}
+        for n, optimizer in enumerate(self.optimizers):
+            for weight, values in optimizer.state_dict()["state"].items():
+                tensors |= {f"{n}/{weight}/{name}": t for name, t in values.items()}
+        return {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        names = self.network.state_dict()
+        self.network.load_state_dict({name: tensors[f"network/{name}"] for name in names})
+        for n, optimizer in enumerate(self.optimizers):
+            state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+            for key, tensor in tensors.items():
+                if key.startswith(f"{n}/"):
+                    _, weight, name = key.split("/")
+                    state[int(weight)][name] = tensor.clone()
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+
+    def _set_norms(self, step: int, frozen: bool) -> None:
+        """A small batch's statistics are not the stored ones, so the run ends with the stored."""
+        for module in self.network.modules():
+            if isinstance(module, nn.BatchNorm3d):
+                module.train(not frozen)
+                module.momentum = max(5 / (step + 5), 0.02)
+
+
+def _training_dtype(device: torch.device) -> torch.dtype:
+    """bf16 where it is fast. It has fp32's range, so unlike fp16 it needs no loss scaling."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float32
+    return fastest_dtype(device)

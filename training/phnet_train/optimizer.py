@@ -1,0 +1,61 @@
+"""Muon (Jordan et al. 2024) for the hidden weight matrices, and AdamW for the rest.
+
+Muon's steps are orthogonalised, which learns more from each batch than AdamW does. torch's own
+takes no convolution kernels, and is newer than the oldest torch that we support.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+from torch.optim import AdamW, Optimizer
+
+from phnet_train.plan import Plan
+
+_MOMENTUM = 0.9
+_WARM_UP, _DECAY = 0.02, 0.7  # the first and the last share of a run
+
+
+class Muon(Optimizer):
+    def __init__(
+        self, parameters: list[nn.Parameter], lr: float, weight_decay: float, dtype: torch.dtype
+    ) -> None:
+        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
+        self.dtype = dtype
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for weight in group["params"]:
+                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+                momentum.lerp_(weight.grad, 1 - _MOMENTUM)
+                nesterov = weight.grad.lerp(momentum, _MOMENTUM)
+                update = orthogonalised(nesterov.flatten(1).to(self.dtype))
+                size = 0.2 * max(update.shape) ** 0.5  # that of AdamW's steps, so one rate serves
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.sub_(update.view(weight.shape), alpha=group["lr"] * size)
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Bring the singular values near 1 by five Newton-Schulz steps, keeping the directions."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalised(matrix.T).T.contiguous()
+    x = matrix / (matrix.norm() + 1e-12)
+    for _ in range(5):
+        gram = x @ x.T
+        x = 3.4445 * x + (2.0315 * gram @ gram - 4.7750 * gram) @ x
+    return x
+
+
+def make_optimizers(network: nn.Module, plan: Plan, dtype: torch.dtype) -> list[Optimizer]:
+    first, *hidden, last = (p for p in network.parameters() if p.ndim > 1)
+    rest = [first, last, *(p for p in network.parameters() if p.ndim <= 1)]
+    return [
+        Muon(hidden, plan.learning_rate, plan.weight_decay, dtype),
+        AdamW(rest, plan.learning_rate, betas=(0.9, 0.99), weight_decay=0),
+    ]
+
+
+def rate_factor(done: float) -> float:
+    """The share of the full learning rate to use when `done` of the run has passed."""
+    return max(min(0.05 + done / _WARM_UP, 1, (1 - done) / _DECAY), 0)

@@ -1,0 +1,101 @@
+"""Prepared scans that stay on the device, and the randomly warped patches cut from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from einops import rearrange
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+from torch.nn import functional as F
+
+from phnet.inference.prepare import prepare
+from phnet.model.description import Recipe
+from phnet.volume import Grid, Segmentation, Volume, box_around
+from phnet.volume.resample import lattice, moved, sample_linear, sample_nearest
+from phnet_train.intensity import vary_intensity
+from phnet_train.plan import Plan
+
+_ON_AN_ORGAN = 0.7  # the share of patches; each organ is chosen as often as any other
+_TURN_DEGREES = (20, 10, 10)  # about each axis. Nothing is mirrored: that would swap the sides.
+_ZOOM, _STRETCH = 0.18, 0.1  # natural logarithms, of all axes together and of each
+_BEND = 0.025  # of the patch's size
+
+
+@dataclass(frozen=True)
+class TrainingScan:
+    """The classes keep the mask's own grid, so a patch's labels are interpolated only once."""
+
+    voxels: Tensor
+    grid: Grid
+    classes: Tensor
+    classes_grid: Grid
+    organ_places: list[NDArray[np.float64]]  # of each organ present: some indices of `grid`
+
+    @classmethod
+    def of(
+        cls, scan: Volume, mask: Segmentation, recipe: Recipe, device: torch.device
+    ) -> TrainingScan:
+        volume = prepare(scan, recipe).volume
+        mask = mask.cropped(box_around(mask.voxels) or (slice(1),) * 3)
+        class_of_label = np.zeros(256, np.uint8)
+        class_of_label[[organ.label for organ in mask.organs]] = range(1, len(mask.organs) + 1)
+        to_volume = mask.grid.index_to(volume.grid)
+        places = []
+        for organ in mask.found():
+            indices = np.argwhere(mask.voxels == organ.label)
+            indices = indices[:: len(indices) // 2000 + 1]
+            places.append(indices @ to_volume[:3, :3].T + to_volume[:3, 3])
+        voxels, classes = (
+            torch.from_numpy(array).to(device)
+            for array in (volume.voxels, class_of_label[mask.voxels])
+        )
+        return cls(voxels, volume.grid, classes, mask.grid, places)
+
+
+def draw_batch(scans: list[TrainingScan], plan: Plan, step: int) -> tuple[Tensor, Tensor]:
+    """Augmented patches and their classes. They depend on the seed and the step alone."""
+    rng = np.random.default_rng([plan.seed, step])
+    # A scan seldom ends on MLPP's lattice, so the network must meet part-filled segments here too.
+    stride = np.array(plan.network.deepest_stride)
+    trim = rng.integers(plan.network.period // stride) * (rng.random(3) < 0.5)
+    shape = tuple(int(n) for n in plan.patch - trim * stride)
+    images, classes = [], []
+    for index in rng.choice(len(scans), plan.batch, replace=len(scans) < plan.batch):
+        scan = scans[index]
+        places = _draw_places(scan, shape, rng)
+        in_mask = moved(places, scan.grid.index_to(scan.classes_grid))
+        classes.append(sample_nearest(scan.classes, in_mask))
+        image = sample_linear(scan.voxels, places)
+        images.append(vary_intensity(image, classes[-1], plan.recipe, rng))
+    return torch.stack(images)[:, None], torch.stack(classes).long()
+
+
+def _draw_places(scan: TrainingScan, shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
+    """Where a patch's voxels lie in the scan: crop, turn, zoom and bend, all in one."""
+    size, scan_size, spacing = np.array(shape), np.array(scan.grid.shape), scan.grid.spacing_mm
+    if scan.organ_places and rng.random() < _ON_AN_ORGAN:
+        organ = scan.organ_places[rng.integers(len(scan.organ_places))]
+        centre = rng.choice(organ) + rng.uniform(-0.3, 0.3, 3) * size
+    else:
+        centre = rng.uniform(0, scan_size)
+    room = np.maximum(scan_size - size, 0) / 2 + 0.1 * size
+    centre = np.clip(centre, scan_size / 2 - room, scan_size / 2 + room)
+
+    angles = rng.triangular(-1, 0, 1, 3) * _TURN_DEGREES
+    turn = Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
+    zoom = np.exp(rng.uniform(-_ZOOM, _ZOOM) + rng.uniform(-_STRETCH, _STRETCH, 3))
+    patch_to_scan = np.eye(4)
+    patch_to_scan[:3, :3] = turn * zoom * spacing / spacing[:, None]
+    patch_to_scan[:3, 3] = centre - patch_to_scan[:3, :3] @ (size - 1) / 2
+    places = lattice(shape, patch_to_scan, scan.voxels.device)
+
+    if rng.random() < 0.5:
+        knots = places.new_tensor(rng.normal(0, _BEND * size, (4, 4, 4, 3)))
+        knots = rearrange(knots, "d h w c -> 1 c d h w")
+        bend = F.interpolate(knots, shape, mode="trilinear", align_corners=True)
+        places += rearrange(bend, "1 c d h w -> d h w c")
+    return places
