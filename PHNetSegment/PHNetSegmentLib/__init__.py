@@ -1,0 +1,1 @@
+"""All that knows Slicer: the panel, the scene, the worker's client and the installer."""

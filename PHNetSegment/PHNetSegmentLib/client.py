@@ -1,0 +1,77 @@
+"""The panel's end of the worker process. No call here waits for the worker."""
+
+from __future__ import annotations
+
+import contextlib
+import queue
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from io import BufferedIOBase
+from pathlib import Path
+from typing import cast
+
+import phnet
+from phnet.messages import Message, receive, send
+
+_BREATH_SECONDS = 0.01
+
+
+class Worker:
+    """One process, from its start to its end. Its last message is of the kind `ended`."""
+
+    def __init__(self) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `_read` closes it
+        self.process = subprocess.Popen(
+            [shutil.which("PythonSlicer") or sys.executable, "-m", "phnet.worker"],
+            cwd=Path(phnet.__file__).parents[1],  # where `-m` looks first
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
+        self._requests: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self._replies: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._writer = threading.Thread(target=self._write, daemon=True)
+        self._writer.start()
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def send(self, request: Message) -> None:
+        self._requests.put(request)
+
+    def poll(self) -> Message | None:
+        """The next reply, if any.
+
+        In Slicer, Python's threads run only while the main thread is in Python. The short wait
+        here is their turn, so call this from a timer.
+        """
+        try:
+            return self._replies.get(timeout=_BREATH_SECONDS)
+        except queue.Empty:
+            return None
+
+    def close(self) -> None:
+        """End the worker by closing its input. `kill` would end only PythonSlicer's launcher."""
+        self._requests.put(None)
+        self._writer.join(_BREATH_SECONDS)
+
+    def _write(self) -> None:
+        # A broken pipe means that the worker has ended, which `_read` reports.
+        with contextlib.suppress(OSError), cast(BufferedIOBase, self.process.stdin) as pipe:
+            for request in iter(self._requests.get, None):
+                send(pipe, request)
+                del request  # or the scan would stay in memory until the next one
+
+    def _read(self) -> None:
+        # A line that is no message can only have been printed before the worker took the pipe.
+        with cast(BufferedIOBase, self.process.stdout) as pipe, contextlib.suppress(ValueError):
+            for reply in iter(lambda: receive(pipe), None):
+                self._replies.put(reply)
+        self._requests.put(None)
+        status = self.process.wait()
+        with self._log as log:
+            log.seek(0)
+            details = log.read()[-4000:].decode(errors="replace")
+        self._replies.put(Message("ended", 0, {"status": status, "details": details}))

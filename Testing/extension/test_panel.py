@@ -1,0 +1,134 @@
+"""The real panel and .ui file, clicked as a user would."""
+
+import sys
+from types import SimpleNamespace
+
+import pytest
+import slicer
+
+import host
+import PHNetSegment
+from host import pythonqt
+from PHNetSegmentLib import installer
+
+
+def segmentations():
+    return slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+
+
+def browse_to(panel, path):
+    pythonqt.QFileDialog.answer = str(path)
+    panel.ui.browseButton.click()
+
+
+def test_the_module_has_its_metadata_and_icon():
+    parent = SimpleNamespace()
+    PHNetSegment.PHNetSegment(parent)
+    assert parent.categories == ["Segmentation"]
+    assert parent.icon.pixmap(128).width() == 128
+
+
+def test_without_a_scan_the_panel_says_what_to_do(open_panel, phantom_file):
+    ui = open_panel().ui
+    assert (ui.segmentButton.enabled, ui.statusLabel.text) == (False, "Load a CT to begin.")
+    host.load_volume(phantom_file)
+    assert (ui.segmentButton.enabled, ui.statusLabel.text) == (True, "")
+
+
+def test_one_click_segments_the_active_volume(open_panel, phantom_file, sample_file, sample_result):
+    host.load_volume(phantom_file)
+    volume = host.load_volume(sample_file)
+    ui = open_panel().ui
+    assert ui.volumeSelector.currentNode() is volume
+    assert ui.modelSelector.currentText == "abdomen"
+    assert "liver" in ui.organsLabel.text
+    assert not ui.cancelButton.visible
+
+    ui.segmentButton.click()
+    assert segmentations() == []  # the click came back before the work was done
+    assert (ui.segmentButton.enabled, ui.cancelButton.visible) == (False, True)
+    shown = set()
+    pythonqt.run_until(lambda: shown.add(ui.progressBar.value) or ui.segmentButton.enabled)
+    assert any(0 < value < 100 for value in shown)
+    assert ui.statusLabel.text.startswith(sample_result.summary())
+    (node,) = segmentations()
+    ours = sample_result.mask("liver").sum()
+    assert host.segment_mask(node, "liver", volume).sum() == pytest.approx(ours, rel=1e-3)
+
+
+def test_cancel_ends_the_worker_and_the_next_click_works(open_panel, sample_file):
+    host.load_volume(sample_file)
+    panel = open_panel()
+    panel.ui.segmentButton.click()
+    pythonqt.run_until(lambda: panel.ui.progressBar.value > 0)
+    process = panel.logic.worker.process
+    panel.ui.cancelButton.click()
+    assert (panel.ui.statusLabel.text, panel.ui.segmentButton.enabled) == ("Cancelled.", True)
+    pythonqt.run_until(lambda: process.poll() is not None)
+    assert (process.returncode, segmentations()) == (0, [])
+    panel.ui.segmentButton.click()
+    pythonqt.run_until(lambda: panel.ui.segmentButton.enabled)
+    assert len(segmentations()) == 1
+
+
+def test_a_users_model_is_used_and_remembered(open_panel, phantom_file, threshold_file):
+    host.load_volume(phantom_file)
+    panel = open_panel()
+    browse_to(panel, threshold_file)
+    browse_to(panel, threshold_file)
+    assert panel.ui.organsLabel.text == "liver, kidney_left"
+    panel.ui.segmentButton.click()
+    pythonqt.run_until(lambda: panel.ui.segmentButton.enabled)
+    assert segmentations()[0].GetSegmentation().GetSegmentIDs() == ("liver", "kidney_left")
+    for selector in (panel.ui.modelSelector, open_panel().ui.modelSelector):
+        assert selector.findData(str(threshold_file)) == selector.count - 1 == 1
+
+
+def test_a_file_that_is_no_model_is_explained_and_not_listed(open_panel, phantom_file):
+    panel = open_panel()
+    browse_to(panel, phantom_file)
+    assert "no PHNetSegment model" in panel.ui.statusLabel.text
+    assert panel.ui.modelSelector.count == 1
+
+
+def test_cleanup_leaves_no_process(open_panel):
+    panel = open_panel()
+    process = panel.logic.worker.process
+    panel.cleanup()
+    assert process.wait(60) == 0
+
+
+@pytest.mark.parametrize("consent", [False, True])
+def test_packages_are_installed_only_with_consent(open_panel, phantom_file, monkeypatch, consent):
+    missing, calls = ["torch", "einops"], []
+    torch_logic = SimpleNamespace(installTorch=lambda: calls.append("torch"))
+    extension = SimpleNamespace(PyTorchUtilsLogic=lambda: torch_logic, __spec__=True)
+    monkeypatch.setitem(sys.modules, "PyTorchUtils", extension)
+    monkeypatch.setattr(installer, "missing_packages", lambda: [] if len(calls) == 2 else missing)
+    monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", lambda text: consent)
+    monkeypatch.setattr(slicer.util, "pip_install", calls.append)
+    host.load_volume(phantom_file)
+    panel = open_panel()
+    assert panel.logic.worker is None
+    panel.ui.segmentButton.click()
+    assert calls == (["torch", ["--no-deps", "einops"]] if consent else [])
+    assert (panel.logic.job is not None) == consent
+
+
+def test_without_the_pytorch_extension_the_panel_asks_for_it(open_panel, phantom_file, monkeypatch):
+    monkeypatch.setattr(installer, "missing_packages", lambda: ["torch"])
+    host.load_volume(phantom_file)
+    ui = open_panel().ui
+    ui.segmentButton.click()
+    assert "PyTorch extension" in ui.statusLabel.text
+    assert ui.segmentButton.enabled
+
+
+def test_the_stand_in_is_as_strict_as_pythonqt(open_panel):
+    label = open_panel().ui.statusLabel
+    with pytest.raises(TypeError):
+        label.text()
+    with pytest.raises(TypeError):
+        label.setText(text="a")
+    with pytest.raises(AttributeError):
+        label.mine = 1

@@ -1,0 +1,115 @@
+"""PySide6, made as strict as PythonQt.
+
+Properties are values, and calling one fails. There are no keyword arguments and no new attributes.
+Signals are connected by their C++ signature. An exception in a slot is swallowed, but is kept in
+`slot_errors`, so that a test can fail on it.
+"""
+
+import inspect
+import time
+from types import ModuleType
+
+from PySide6 import QtCore, QtGui, QtUiTools, QtWidgets
+
+application = QtWidgets.QApplication.instance() or QtWidgets.QApplication([])
+application.setOrganizationName("PHNetSegmentTests")
+slot_errors = []
+
+
+class Wrapped:
+    def __init__(self, target):
+        object.__setattr__(self, "_target", target)
+
+    def __getattr__(self, name):
+        target = self._target
+        name = "objectName" if name == "name" else name
+        if self._is_property(name):
+            return wrap(target.property(name))
+        return _strict(getattr(target, name))
+
+    def __setattr__(self, name, value):
+        if not self._is_property(name) or not self._target.setProperty(name, unwrap(value)):
+            raise AttributeError(f"{type(self._target).__name__} has no writable property {name}")
+
+    def connect(self, signature, slot):
+        name, _, arguments = signature.partition("(")
+        known = self._target.metaObject().indexOfSignal(signature) >= 0
+        assert known or signature in getattr(self._target, "SIGNATURES", ()), signature
+        count = min(len(inspect.signature(slot).parameters), 0 if arguments == ")" else 1)
+
+        def call(*values):
+            try:
+                slot(*map(wrap, values[:count]))
+            except Exception as error:
+                slot_errors.append(error)
+
+        getattr(self._target, name).connect(call)
+
+    def _is_property(self, name):
+        return self._target.metaObject().indexOfProperty(name) >= 0
+
+
+def wrap(value):
+    if isinstance(value, list):
+        return [wrap(item) for item in value]
+    return Wrapped(value) if isinstance(value, QtCore.QObject) else value
+
+
+def unwrap(value):
+    return value._target if isinstance(value, Wrapped) else value
+
+
+def _strict(function):
+    return lambda *arguments: wrap(function(*map(unwrap, arguments)))
+
+
+class QFileDialog:
+    """Answers as if the user had picked `answer`. PythonQt returns the name alone."""
+
+    answer = ""
+
+    @classmethod
+    def getOpenFileName(cls, parent, caption, folder, kinds, /):
+        return cls.answer
+
+
+def module(custom_widgets):
+    def loader():
+        made = QtUiTools.QUiLoader()
+        for kind in custom_widgets:
+            made.registerCustomWidget(kind)
+        return made
+
+    qt = ModuleType("qt")
+    qt.QFile = _strict(QtCore.QFile)
+    qt.QFile.ReadOnly = QtCore.QFile.OpenModeFlag.ReadOnly
+    qt.QFileDialog = QFileDialog
+    qt.QIcon = _strict(QtGui.QIcon)
+    qt.QMessageBox = QtWidgets.QMessageBox
+    qt.QSettings = _strict(QtCore.QSettings)
+    qt.QTimer = _strict(QtCore.QTimer)
+    qt.QUiLoader = _strict(loader)
+    return qt
+
+
+def keep_settings_in(folder):
+    settings = QtCore.QSettings
+    settings.setDefaultFormat(settings.Format.IniFormat)
+    settings.setPath(settings.Format.IniFormat, settings.Scope.UserScope, str(folder))
+
+
+def panel_frame():
+    frame = QtWidgets.QWidget()
+    frame.setLayout(QtWidgets.QVBoxLayout())
+    frame.resize(400, 270)
+    return wrap(frame)
+
+
+def run_until(condition, patience_seconds=180):
+    """Run the event loop. The patience only ends a hang; it is no claim about speed."""
+    deadline = time.monotonic() + patience_seconds
+    while not condition():
+        assert time.monotonic() < deadline, "the panel never got there"
+        assert not slot_errors
+        application.processEvents()
+        time.sleep(0.002)
