@@ -1,0 +1,32 @@
+"""Timing a whole process, on Linux."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_gb: float
+
+
+def run_python(*arguments: object) -> Cost:
+    """Wall time and peak resident memory, on the CPU. A child's peak starts at ours: stay small."""
+    with tempfile.TemporaryFile("w+") as log:
+        started = time.perf_counter()
+        process = subprocess.Popen(
+            [sys.executable, *map(str, arguments)],
+            stdout=log,
+            stderr=log,
+            env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
+        )
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        if process.returncode:
+            log.seek(0)
+            raise RuntimeError(f"{arguments} failed:\n{log.read()}")
+    return Cost(seconds, usage.ru_maxrss * 1024 / 1e9)
