@@ -9,7 +9,7 @@ import torch
 
 from phnet.model.description import Description, Recipe, Stage
 from phnet.model.file import Model
-from phnet.networks.settings import PHNetSettings
+from phnet.networks.settings import EPTNetSettings, PHNetSettings
 from phnet.organs import organ_named
 from phnet.volume import Volume
 
@@ -72,7 +72,7 @@ def threshold_model(organs=ORGANS):
     """
     recipe = Recipe((3, 2, 2), (-1000, 1000))
     model = Model.untrained(Description(("CT",), (Stage(TINY, recipe),), organs))
-    network = model.networks[0].eval().requires_grad_(False)
+    network = model.network.eval().requires_grad_(False)
     entry, refine = network.encoder[0][0], network.decoder[-1].refine[0]
     for weight in (entry.conv.weight, refine.conv.weight, network.decoder[-1].enlarge.weight):
         weight.zero_()
@@ -98,3 +98,17 @@ def write_dataset(folder, training=3, held_out=1):
     description = {"channel_names": {"0": "CT"}, "labels": labels, "file_ending": ".nii.gz"}
     (folder / "dataset.json").write_text(json.dumps(description))
     return folder
+
+
+def reach(module, x, voxel):
+    """The voxels of a (d, h, w, c) input that one output voxel depends on."""
+    x = x[None].clone().requires_grad_()
+    module(x)[0][voxel].square().sum().backward()
+    return {tuple(index) for index in np.argwhere(x.grad[0].abs().sum(-1).numpy())}
+
+
+def untrained_eptnet():
+    torch.manual_seed(0)
+    settings = EPTNetSettings(widths=(8, 8, 8), dpt_layers=1)
+    stage = Stage(settings, Recipe((3, 2, 2), (-1000, 1000)), (24, 40, 40))
+    return Model.untrained(Description(("CT",), (stage,), ORGANS))

@@ -21,8 +21,8 @@ def test_an_installed_wheel_finds_its_models_outside_the_checkout(root, phantom_
     assert run(sys.executable, "-c", where, PYTHONPATH=str(site)).startswith(str(site))
     run(site / "bin/phnet", "segment", phantom_file, "-o", "out.nii", PYTHONPATH=str(site))
     assert (tmp_path / "out.nii").exists()
-    for command in ("phnet-train", "phnet-evaluate"):
-        assert "DATASET" in run(site / "bin" / command, "--help", PYTHONPATH=str(site))
+    for command in ("phnet-train", "phnet-evaluate", "phnet-ablate", "phnet-figure"):
+        assert f"Usage: {command}" in run(site / "bin" / command, "--help", PYTHONPATH=str(site))
 
 
 def test_the_extensions_three_descriptions_agree(root):

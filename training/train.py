@@ -6,6 +6,6 @@ from pathlib import Path
 
 if __name__ == "__main__":
     sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "PHNetSegment"))
-    from phnet_train.cli import train_main
+    from phnet_train.cli.train import main
 
-    train_main()
+    main()

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from phnet.model.file import Model as Model
     from phnet.model.file import load_model as load_model
     from phnet.organs import Organ as Organ
-    from phnet.preview import write_preview as write_preview
+    from phnet.pictures.preview import write_preview as write_preview
     from phnet.volume import Segmentation as Segmentation
     from phnet.volume import Volume as Volume
 
@@ -33,7 +33,7 @@ _HOMES = {
     "load_model": "model.file",
     "read_volume": "io",
     "segment": "inference.pipeline",
-    "write_preview": "preview",
+    "write_preview": "pictures.preview",
     "write_segmentation": "io",
 }
 __all__ = list(_HOMES)

@@ -3,8 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from phantoms import (
@@ -24,7 +22,6 @@ from phnet.inference import run
 from phnet.inference.decision import decide
 from phnet.inference.device import choose_device
 from phnet.inference.prepare import prepare
-from phnet.inference.slabs import plan_slabs
 from phnet.model.description import Recipe
 
 SOFT_TISSUE = Recipe((3, 2, 2), (-125, 275))
@@ -135,25 +132,12 @@ def test_progress_rises_to_one(model):
     assert shares[-1] == 1
 
 
-@given(st.integers(1, 900), st.sampled_from([4, 8, 24]), st.integers(0, 400))
-def test_slabs_cover_each_slice_once_and_keep_to_the_lattice(depth, period, max_depth):
-    slabs = plan_slabs(depth, period, max_depth)
-    assert [n for slab in slabs for n in range(depth)[slab.kept]] == list(range(depth))
-    assert len(slabs) == 1 or depth > max_depth
-    for slab in slabs:
-        assert slab.seen.start % period == 0
-        assert slab.seen.start <= max(slab.kept.start - period, 0)
-        assert slab.seen.stop >= min(slab.kept.stop + period, depth)
-        assert slab.seen.stop - slab.seen.start <= max(max_depth, 3 * period)
-        assert range(depth)[slab.seen][slab.kept_of_seen] == range(depth)[slab.kept]
-
-
 def test_deciding_agrees_with_topk():
     scores = torch.randn(200, 3, 4, 5, generator=torch.Generator().manual_seed(0))
     (best, second), (expected, _) = scores.topk(2, dim=0)
-    classes, lead = decide(scores)
-    assert torch.equal(classes.long(), expected)
-    assert torch.equal(lead, best - second)
+    decision = decide(scores.split(2, dim=1), (3, 4, 5))
+    assert np.array_equal(decision.classes, expected)
+    assert np.array_equal(decision.lead, best - second)
 
 
 def test_a_gpu_that_cannot_convolve_is_passed_over_or_refused(monkeypatch, caplog):

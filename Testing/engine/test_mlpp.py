@@ -2,18 +2,18 @@
 
 import itertools
 
-import numpy as np
 import pytest
 import torch
 
+from phantoms import reach
 from phnet.networks.mlpp import (
     AuxiliaryAttention,
     AxisMixing,
     InPlane,
     MLPPBlock,
-    MLPPLevel,
     ThroughPlane,
 )
+from phnet.networks.tokens import TokenLevel
 
 L, C, GRID = 3, 12, (6, 3, 9)
 
@@ -44,13 +44,6 @@ def attention_by_loops(x, layer):
     return out
 
 
-def reach(module, x, voxel):
-    """The voxels of a (d, h, w, c) input that one output voxel depends on."""
-    x = x[None].clone().requires_grad_()
-    module(x)[0][voxel].square().sum().backward()
-    return {tuple(index) for index in np.argwhere(x.grad[0].abs().sum(-1).numpy())}
-
-
 @pytest.mark.parametrize("axis", [0, 1, 2])
 def test_mixing_along_an_axis(x, axis):
     mixing = AxisMixing(C, L, "dhw"[axis])
@@ -73,6 +66,11 @@ def test_in_plane_sums_three_branches_and_gates_before_it_projects(x):
     assert torch.allclose(ip(x[None])[0], expected, atol=1e-5)
 
 
+def test_without_aa_there_is_no_gate_and_no_diagonal_reach(x):
+    cross = {(4, h, 7) for h in (0, 1, 2)} | {(4, 1, w) for w in (6, 7, 8)}
+    assert reach(InPlane(C, L, attention=False), x, (4, 1, 7)) == cross
+
+
 def test_through_plane(x):
     tp = ThroughPlane(C, L)
     expected = tp.project(mixing_by_loops(x, 0, tp.along_depth.linear))
@@ -88,7 +86,10 @@ def test_which_voxels_reach_which(x):
 
 
 def test_a_level_takes_a_grid_that_ends_within_a_segment(x):
-    level, grid = MLPPLevel(C, L, 2, 2), x.permute(3, 0, 1, 2)[None]
+    level, grid = (
+        TokenLevel(C, L, [MLPPBlock(C, L, 2), MLPPBlock(C, L, 2)]),
+        x.permute(3, 0, 1, 2)[None],
+    )
     cut = level(grid[:, :, :5, :2, :7])
     assert cut.shape == (1, C, 5, 2, 7)
     whole_segments = (..., slice(3), slice(None), slice(6))

@@ -11,8 +11,9 @@ import vtk
 import host
 import PHNetSegment
 from host.slice_view import SliceView
-from phantoms import AXIS_ORDERS, ORGANS, dice, phantom, save_nifti, stored_as
-from phnet import PHNetError
+from phantoms import AXIS_ORDERS, ORGANS, dice, phantom, save_nifti, stored_as, untrained_eptnet
+from phnet import PHNetError, load_model, segment
+from phnet.model.file import save_model
 from PHNetSegmentLib import scene
 
 
@@ -151,3 +152,11 @@ def test_the_modules_own_test_passes(sample_file, monkeypatch):
     monkeypatch.setitem(sys.modules, "SampleData", samples)
     PHNetSegment.PHNetSegmentTest().runTest()
     assert len(segmentations()) == 1
+
+
+def test_an_eptnet_segments_in_slicer_as_it_does_in_python(logic, volume, tmp_path):
+    model = untrained_eptnet()
+    model.network.heads[0].bias.data[:] = 0  # so that the untrained network calls something liver
+    save_model(model, path := tmp_path / "model.safetensors")
+    expected = segment(phantom(), load_model(path)).mask("liver")
+    assert dice(host.segment_mask(logic.segment(volume, path), "liver", volume), expected) > 0.99

@@ -6,6 +6,7 @@ import phantoms
 
 SMALL_PLAN = {
     "recipe": {"spacing_mm": [3, 3, 3], "window_hu": [-400, 400]},
+    "batch": 2,
     "network": {
         "widths": [8, 8, 8],
         "blocks": [0, 1, 1],

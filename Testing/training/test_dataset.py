@@ -33,7 +33,7 @@ def test_a_mask_saved_another_way_is_the_same_mask(dataset, change):
     [
         (lambda mask: Volume(mask.voxels[:-2], mask.ijk_to_ras), "40x32x22, the scan 40x32x24"),
         (lambda mask: Volume(mask.voxels, mask.ijk_to_ras + np.eye(4, k=3) * 9), "another origin"),
-        (lambda mask: Volume(mask.voxels / 2, mask.ijk_to_ras), r"lacks: \[2.5, 100.0\]"),
+        (lambda mask: Volume(mask.voxels / 2, mask.ijk_to_ras), r"no organ: \[2.5, 100.0\]"),
     ],
 )
 def test_a_wrong_mask_is_named(dataset, change, cause):
@@ -72,3 +72,13 @@ def test_the_five_folds_validate_each_case_once_and_never_train_on_it():
     folds = [split(cases, fold) for fold in range(5)]
     assert sorted(case for _, validation in folds for case in validation) == cases
     assert all(sorted(training + validation) == cases for training, validation in folds)
+
+
+def test_the_decathlons_layout_gives_the_same_cases(dataset):
+    expected = first_mask(dataset)
+    for path in (dataset / "imagesTr").iterdir():
+        path.rename(path.with_name(path.name.replace("_0000", "")))
+    labels = {"0": "background", "5": "liver", "200": "kidney_left"}
+    (dataset / "dataset.json").write_text(json.dumps({"modality": {"0": "CT"}, "labels": labels}))
+    assert np.array_equal(first_mask(dataset).voxels, expected.voxels)
+    assert first_mask(dataset).organs == expected.organs

@@ -1,5 +1,7 @@
 """Patches, the loss and the optimiser."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,7 +11,7 @@ from phantoms import ORGANS, TINY, ball, dice, phantom
 from phnet import Segmentation
 from phnet.model.description import Recipe
 from phnet_train import patches
-from phnet_train.loss import dice_and_cross_entropy
+from phnet_train.loss import boundaries, dice_and_cross_entropy
 from phnet_train.optimizer import orthogonalised, rate_factor
 from phnet_train.plan import Plan
 
@@ -57,4 +59,25 @@ def test_orthogonalising_evens_out_the_singular_values_and_keeps_the_directions(
 
 
 def test_the_rate_warms_up_holds_and_falls_to_zero():
-    assert [rate_factor(done) for done in (0, 0.2, 0.65, 1)] == pytest.approx([0.05, 1, 0.5, 0])
+    assert [rate_factor(done, "trapezoid") for done in (0, 0.2, 0.65, 1)] == pytest.approx(
+        [0.05, 1, 0.5, 0]
+    )
+
+
+def test_the_polynomial_rate_is_the_papers():
+    assert rate_factor(0.5, "polynomial") == pytest.approx(0.5359, abs=1e-4)
+
+
+def test_edges_lie_on_both_sides_of_each_change_of_class():
+    classes = torch.tensor([0, 0, 0, 1, 1, 1, 2, 2]).expand(1, 2, 2, 8)
+    assert boundaries(classes)[0, 1, 1].tolist() == [0, 0, 1, 1, 0, 1, 1, 0]
+
+
+def test_blur_and_contrast_are_applied_only_where_planned(scans):
+    plain = patches.draw_batch(scans, replace(PLAN, batch=1), 3)[0]
+    blurred, contrasted = (
+        patches.draw_batch(scans, replace(PLAN, batch=1, **{name: 1}), 3)[0]
+        for name in ("blur", "contrast")
+    )
+    assert blurred.diff().abs().max() < plain.diff().abs().max()
+    assert not torch.equal(contrasted, plain)

@@ -6,16 +6,28 @@ from dataclasses import replace
 import pytest
 import torch
 
+from phantoms import write_dataset
 from phnet import PHNetError, load_model
+from phnet.cli.main import main as phnet_main
 from phnet_train import loop
 from phnet_train.checkpoint import Budget
-from phnet_train.cli import evaluate_main, train_main
+from phnet_train.cli.evaluate import main as evaluate_main
+from phnet_train.cli.train import main as train_main
+from phnet_train.dataset import open_dataset
+from phnet_train.plan import read_changes
 from phnet_train.run import Request, train
 
 
 @pytest.fixture
 def asked(dataset, plan_file, tmp_path):
-    return Request(dataset, tmp_path / "run", 0, Budget(8, "steps"), plan_file, device="cpu")
+    return Request(
+        open_dataset(dataset),
+        tmp_path / "run",
+        0,
+        Budget(8, "steps"),
+        read_changes(plan_file),
+        device="cpu",
+    )
 
 
 def at_step(monkeypatch, when, action):
@@ -41,7 +53,7 @@ def test_the_script_trains_a_model_that_finds_the_organs(
     )
     assert done.returncode == 0, done.stderr
     assert "Validation Dice" in done.stderr
-    assert sorted(path.name for path in run.iterdir()) == ["model.safetensors", "plan.json"]
+    assert sorted(path.name for path in run.iterdir()) == ["model.safetensors", "plan.used.json"]
     assert b"case_" not in (run / "model.safetensors").read_bytes()
     description = load_model(run / "model.safetensors").description
     assert description.labels == {"liver": 5, "kidney_left": 200}
@@ -50,26 +62,29 @@ def test_the_script_trains_a_model_that_finds_the_organs(
     assert (
         command(evaluate_main, dataset, "-o", report, "--model", run / "model.safetensors")[0] == 0
     )
-    rows = list(csv.DictReader((report / "cases.csv").read_text().splitlines()))
+    rows = list(csv.DictReader((report / "cases.csv").read_text("utf-8-sig").splitlines()))
     assert [(row["case"], row["organ"]) for row in rows] == [
         ("case_3", o) for o in description.labels
     ]
     assert all(float(row["dice"]) > 85 for row in rows)
 
 
-@pytest.mark.parametrize("when", [2, 6], ids=["with live norms", "as they freeze"])
-def test_a_resumed_run_ends_as_one_left_alone(asked, tmp_path, monkeypatch, when):
+@pytest.mark.parametrize(
+    ("when", "optimizer"), [(2, "muon"), (6, "muon"), (3, "adamw"), (3, "sgd")]
+)
+def test_a_resumed_run_ends_as_one_left_alone(asked, tmp_path, monkeypatch, when, optimizer):
+    asked.changes["optimizer"], asked.changes["network"]["dropout"] = optimizer, 0.2
     alone = replace(asked, folder=tmp_path / "alone")
     assert train(alone)
     at_step(monkeypatch, when, interrupt)
     assert not train(asked)
     assert not asked.model_file.exists()
-    assert train(replace(asked, resume=True, budget=None, plan_file=None))
+    assert train(replace(asked, resume=True, budget=None, changes=None))
     ours, theirs = (load_model(r.model_file).networks.state_dict() for r in (asked, alone))
     assert all(torch.equal(ours[name], theirs[name]) for name in theirs)
 
 
-def test_resuming_refuses_another_fold_plan_or_data(asked, dataset, plan_file, monkeypatch):
+def test_resuming_refuses_another_fold_plan_or_data(asked, dataset, monkeypatch):
     at_step(monkeypatch, 1, interrupt)
     train(asked)
     again = replace(asked, resume=True)
@@ -77,9 +92,8 @@ def test_resuming_refuses_another_fold_plan_or_data(asked, dataset, plan_file, m
         train(asked)
     with pytest.raises(PHNetError, match="--fold 0"):
         train(replace(again, fold=1))
-    plan_file.write_text('{"batch": 3}')
     with pytest.raises(PHNetError, match="another plan"):
-        train(again)
+        train(replace(again, changes={"batch": 3}))
     (dataset / "labelsTr/case_2.nii.gz").write_bytes(b"edited")
     with pytest.raises(PHNetError, match="have changed"):
         train(again)
@@ -109,14 +123,14 @@ def test_a_run_that_diverges_says_so_and_saves_no_model(asked, monkeypatch):
 
 
 def test_without_a_plan_the_data_give_one_that_can_be_passed_back(asked, tmp_path):
-    first = replace(asked, plan_file=None, budget=Budget(1, "steps"), fold=None)
+    first = replace(asked, changes=None, budget=Budget(1, "steps"), fold=None)
     train(first)
-    plan = json.loads((first.folder / "plan.json").read_text())
+    plan = json.loads((first.folder / "plan.used.json").read_text())
     assert plan["recipe"]["spacing_mm"] == [3, 3.1, 3.1]
     assert plan["recipe"]["window_hu"] == [-200, 201]
-    second = replace(first, folder=tmp_path / "again", plan_file=first.folder / "plan.json")
+    second = replace(first, folder=tmp_path / "again", changes=plan)
     train(second)
-    assert json.loads((second.folder / "plan.json").read_text()) == plan
+    assert json.loads((second.folder / "plan.used.json").read_text()) == plan
 
 
 @pytest.mark.parametrize(
@@ -127,8 +141,12 @@ def test_without_a_plan_the_data_give_one_that_can_be_passed_back(asked, tmp_pat
         ("{}", "--fold 7", "0 to 4"),
         ("{}", "--fold 4", "too few"),
         ('{"lerning_rate": 1}', "", "lerning_rate"),
-        ('{"network": {"widths": [8, 8, 8, 9, 8]}}', "", "does not divide"),
-        ('{"patch": [4, 4, 4]}', "", "two of the network's periods"),
+        ('{"network": {"widths": [8, 8, 8, 9]}}', "", "does not divide"),
+        ('{"patch": [4, 4, 4]}', "", "multiples of the stride"),
+        ('{"patch": [16, 16, 16]}', "", "two of the network's periods"),
+        ('{"network": {"architecture": "eptnet"}}', "--network phnet", "the plan says eptnet"),
+        ('{"preset": "huge"}', "", "no phnet huge"),
+        ("{}", "--cross-validate", "too few"),
         ("{batch: 2}", "", "line 1"),
     ],
 )
@@ -139,3 +157,31 @@ def test_a_mistake_exits_with_2(command, dataset, plan_file, tmp_path, plan, opt
     assert status == 2
     assert cause in errors
     assert not (tmp_path / "run").exists()
+
+
+def test_an_eptnet_trains_and_segments_from_the_command_line(command, dataset, tmp_path):
+    plan, model = tmp_path / "plan.toml", tmp_path / "run/model.safetensors"
+    plan.write_text(
+        "patch = [16, 24, 24]\nbatch = 2\n[network]\nwidths = [8, 8, 16]\ndpt_layers = 1"
+    )
+    options = "--network", "eptnet", "--steps", 80, "--plan", plan
+    assert command(train_main, dataset, "-o", model.parent, *options)[0] == 0
+    assert load_model(model).stage.window == (16, 24, 24)
+    assert all(organ.dice > 85 for organ in load_model(model).description.card.accuracy)
+    scan = dataset / "imagesTs/case_3_0000.nii.gz"
+    _, output, _ = command(phnet_main, "segment", scan, "-o", tmp_path / "a.nii", "--model", model)
+    assert "Found 2 of 2" in output
+
+
+def test_cross_validation_scores_each_case_once_and_its_folds_make_an_ensemble(
+    command, plan_file, tmp_path
+):
+    dataset, run = write_dataset(tmp_path / "six", training=6), tmp_path / "run"
+    options = "--cross-validate", "--steps", 2, "--plan", plan_file
+    assert command(train_main, dataset, "-o", run, *options)[0] == 0
+    rows = csv.DictReader((run / "cases.csv").read_text("utf-8-sig").splitlines())
+    assert sorted(r["case"] for r in rows if r["organ"] == "liver") == [
+        f"case_{n}" for n in range(6)
+    ]
+    folds = [part for n in range(5) for part in ("--model", run / f"fold_{n}/model.safetensors")]
+    assert command(evaluate_main, dataset, "-o", tmp_path / "report", *folds)[0] == 0

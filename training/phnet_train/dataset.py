@@ -1,4 +1,4 @@
-"""Labelled scans in nnU-Net's raw layout."""
+"""Labelled scans in nnU-Net's raw layout, or in the Decathlon's."""
 
 from __future__ import annotations
 
@@ -32,18 +32,19 @@ class Dataset:
     folder: Path
     modality: str
     organs: tuple[Organ, ...]
-    file_ending: str
+    scan_ending: str
+    mask_ending: str
     card: Card
 
     def cases(self, part: Literal["Tr", "Ts"]) -> list[Case]:
         """The cases of `imagesTr` and `labelsTr`, or of `imagesTs` and `labelsTs`."""
         images, labels = self.folder / f"images{part}", self.folder / f"labels{part}"
-        scans = _files_by_case(images, f"_0000{self.file_ending}")
-        masks = _files_by_case(labels, self.file_ending)
+        scans = _files_by_case(images, self.scan_ending)
+        masks = _files_by_case(labels, self.mask_ending)
         faults = [f"{name} has no mask in {labels}." for name in scans if name not in masks]
         faults += [f"{name} has no scan in {images}." for name in masks if name not in scans]
         if faults or not scans:
-            raise PHNetError("\n".join(faults) or f"{images} has no *_0000{self.file_ending}.")
+            raise PHNetError("\n".join(faults) or f"{images} has no *{self.scan_ending}.")
         return [Case(name, scans[name], masks[name]) for name in scans]
 
     def read(self, case: Case) -> tuple[Volume, Segmentation]:
@@ -74,9 +75,7 @@ def read_mask(path: Path, scan: Volume, organs: tuple[Organ, ...]) -> Segmentati
         raise PHNetError(f"{path}: the mask is {sizes[0]}, the scan {sizes[1]}{same_size}.")
     values = np.unique(mask.voxels[mask.voxels != 0])
     if (undeclared := np.setdiff1d(values, [organ.label for organ in organs])).size:
-        raise PHNetError(
-            f"{path} holds labels that dataset.json lacks: {undeclared[:10].tolist()}."
-        )
+        raise PHNetError(f"{path} holds labels that name no organ: {undeclared[:10].tolist()}.")
     return Segmentation(mask.voxels.astype(np.uint8), scan.ijk_to_ras, organs)
 
 
@@ -85,13 +84,16 @@ def open_dataset(folder: Path) -> Dataset:
     path = folder / "dataset.json"
     try:
         values = json.loads(path.read_bytes())
-        channels = list(values["channel_names"].values())
+        decathlon = "modality" in values and "channel_names" not in values
+        channels = list(values["modality" if decathlon else "channel_names"].values())
+        ending = ".nii.gz" if decathlon else str(values["file_ending"])
         if len(channels) != 1:
             raise ValueError(f"it has {len(channels)} channels, and this release trains on one")
         about, credit, terms = (str(values.get(key, "")) for key in _CARD_KEYS)
         card = Card(about, credit, terms)
+        scan_ending = ending if decathlon else f"_0000{ending}"
         modality = str(channels[0]).strip().upper()
-        return Dataset(folder, modality, _organs(values["labels"]), values["file_ending"], card)
+        return Dataset(folder, modality, _organs(values["labels"]), scan_ending, ending, card)
     except OSError as error:
         raise PHNetError(f"Cannot read {path}: {error.strerror}.") from error
     except KeyError as error:

@@ -1,8 +1,8 @@
-"""Scoring a model, or another tool's masks, against a data set's masks."""
+"""Scoring models, or another tool's masks, against a data set's masks."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
@@ -11,9 +11,11 @@ from phnet.errors import PHNetError
 from phnet.inference.pipeline import segment
 from phnet.model.description import Accuracy
 from phnet.model.file import Model
-from phnet.volume import Segmentation
+from phnet.volume import Segmentation, Volume
 from phnet_train.dataset import Case, Dataset, read_mask
-from phnet_train.metrics import Agreement, compare
+from phnet_train.metrics import TOLERANCE_MM, Agreement, compare
+
+_MASK_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".seg.nrrd")
 
 
 @dataclass(frozen=True)
@@ -23,45 +25,71 @@ class Score:
     agreement: Agreement
 
 
-def score_model(model: Model, dataset: Dataset, cases: list[Case], device: str) -> list[Score]:
-    """Segment each case as a user would. Organs are matched by name."""
-    known = model.description.labels
+def score_model(
+    models: Sequence[Model],
+    dataset: Dataset,
+    cases: list[Case],
+    device: str,
+    tolerance_mm: float = TOLERANCE_MM,
+) -> list[Score]:
+    """Segment each case as a user would, with a model or an ensemble. Organs match by name."""
+    known = models[0].description.labels
     if lacking := [organ.name for organ in dataset.organs if organ.name not in known]:
         raise PHNetError(f"The model lacks {', '.join(lacking)}. It has {', '.join(known)}.")
-    scores: list[Score] = []
-    for case in cases:
-        scan, reference = dataset.read(case)
-        scores += _score(case, segment(scan, model, device=device), reference)
-    return scores
+    return score(lambda _, scan: segment(scan, models, device=device), dataset, cases, tolerance_mm)
 
 
-def score_masks(folder: Path, dataset: Dataset, cases: list[Case]) -> list[Score]:
-    """Score label maps that are named as the data set's masks are, and use its label values."""
-    scores: list[Score] = []
-    for case in cases:
-        scan, reference = dataset.read(case)
-        result = read_mask(folder / case.mask_path.name, scan, dataset.organs)
-        scores += _score(case, result, reference)
-    return scores
-
-
-def mean_by_organ(scores: list[Score]) -> tuple[Accuracy, ...]:
-    by_organ: dict[str, list[Agreement]] = {}
-    for score in scores:
-        by_organ.setdefault(score.organ, []).append(score.agreement)
-    return tuple(
-        Accuracy(organ, fmean(a.dice for a in found), fmean(a.hd95_mm for a in found))
-        for organ, found in sorted(by_organ.items())
+def score_masks(
+    folder: Path, dataset: Dataset, cases: list[Case], tolerance_mm: float = TOLERANCE_MM
+) -> list[Score]:
+    """Score label maps that are named after their cases and use the data set's label values."""
+    found = {case: _mask_files(folder, case) for case in cases}
+    if faults := [
+        f"{len(files)} for {case.name}" for case, files in found.items() if len(files) != 1
+    ]:
+        raise PHNetError(f"{folder} needs one mask a case, and has {', '.join(faults)}.")
+    return score(
+        lambda case, scan: read_mask(found[case][0], scan, dataset.organs),
+        dataset,
+        cases,
+        tolerance_mm,
     )
 
 
-def with_accuracy(model: Model, accuracy: tuple[Accuracy, ...], measured_on: str) -> Model:
-    """The model with these figures on its card."""
+def score(
+    result_for: Callable[[Case, Volume], Segmentation],
+    dataset: Dataset,
+    cases: list[Case],
+    tolerance_mm: float = TOLERANCE_MM,
+) -> list[Score]:
+    scores = []
+    for case in cases:
+        scan, reference = dataset.read(case)
+        try:
+            result = result_for(case, scan)
+        except PHNetError as error:
+            raise PHNetError(f"{case.name}: {error}") from error
+        for name in (organ.name for organ in dataset.organs):
+            if found := compare(result.mask(name), reference.mask(name), scan.grid, tolerance_mm):
+                scores.append(Score(case.name, name, found))
+    return scores
+
+
+def by_organ(scores: list[Score]) -> dict[str, list[Agreement]]:
+    names = sorted({score.organ for score in scores})
+    return {name: [s.agreement for s in scores if s.organ == name] for name in names}
+
+
+def with_accuracy(model: Model, scores: list[Score], measured_on: str) -> Model:
+    """The model with each organ's mean figures on its card."""
+    accuracy = tuple(
+        Accuracy(organ, fmean(a.dice for a in found), fmean(a.hd95_mm for a in found))
+        for organ, found in by_organ(scores).items()
+    )
     card = replace(model.description.card, accuracy=accuracy, measured_on=measured_on)
     return Model(replace(model.description, card=card), model.networks)
 
 
-def _score(case: Case, result: Segmentation, reference: Segmentation) -> Iterator[Score]:
-    for name in (organ.name for organ in reference.organs):
-        if agreement := compare(result.mask(name), reference.mask(name), reference.grid):
-            yield Score(case.name, name, agreement)
+def _mask_files(folder: Path, case: Case) -> list[Path]:
+    names = (case.name + channel + end for channel in ("", "_0000") for end in _MASK_ENDINGS)
+    return [folder / name for name in names if (folder / name).is_file()]

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from phnet.errors import PHNetError
 from phnet.inference.device import fastest_dtype
 from phnet.model.description import Description
-from phnet.model.file import Model
-from phnet_train.loss import dice_and_cross_entropy
+from phnet.model.file import Model, storable
+from phnet_train.loss import total_loss
 from phnet_train.optimizer import make_optimizers, rate_factor
 from phnet_train.plan import Plan
 
@@ -21,21 +21,24 @@ class Learner:
         torch.manual_seed(plan.seed)
         self.plan = plan
         self.model = Model.untrained(description)
-        self.network = self.model.networks[0].to(device, memory_format=torch.channels_last_3d)
+        self.network = self.model.network.to(device).channels_last()
         self.dtype = _training_dtype(device)
-        self.optimizers = make_optimizers(self.network, plan, self.dtype)
+        self.optimizers = make_optimizers(self.model, plan, self.dtype)
 
     def learn(self, images: Tensor, classes: Tensor, step: int, done: float) -> float:
         """Take one step, `done` of the way through the run, and return its loss."""
+        torch.manual_seed(hash((self.plan.seed, step)))  # for dropout, so that resuming is exact
         self._set_norms(step, frozen=step > 0 and done >= 1 - self.plan.frozen_norms)
         with torch.autocast(images.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
-            scores = self.network(images)
-        loss = dice_and_cross_entropy(scores, classes)
+            outputs = self.network.supervised(images)
+        loss = total_loss(outputs, classes)
         loss.backward()
-        if not nn.utils.clip_grad_norm_(self.network.parameters(), 1).isfinite():
+        largest = 12 if self.plan.optimizer == "sgd" else 1  # for SGD it bounds the step: nnU-Net's
+        if not nn.utils.clip_grad_norm_(self.network.parameters(), largest).isfinite():
             raise PHNetError(f"Training diverged at step {step}. Plan a lower learning_rate.")
+        rate = self.plan.learning_rate * rate_factor(done, self.plan.schedule)
         for optimizer in self.optimizers:
-            optimizer.param_groups[0]["lr"] = self.plan.learning_rate * rate_factor(done)
+            optimizer.param_groups[0]["lr"] = rate
             optimizer.step()
             optimizer.zero_grad()
         return loss.item()
@@ -46,7 +49,7 @@ class Learner:
         for n, optimizer in enumerate(self.optimizers):
             for weight, values in optimizer.state_dict()["state"].items():
                 tensors |= {f"{n}/{weight}/{name}": t for name, t in values.items()}
-        return {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+        return {name: storable(tensor) for name, tensor in tensors.items()}
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         names = self.network.state_dict()

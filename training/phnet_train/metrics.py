@@ -1,7 +1,11 @@
-"""How well two masks agree, on their own grid and in millimetres."""
+"""How well two masks agree, on their own grid and in millimetres.
+
+A surface is the centres of a mask's voxels that share a face with its outside.
+"""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,28 +17,45 @@ from phnet.volume import Grid, box_around
 
 Mask = NDArray[np.bool_]
 
+TOLERANCE_MM = 1.0
+
 
 @dataclass(frozen=True)
 class Agreement:
-    dice: float  # from 0 to 100
-    hd95_mm: float
+    """The first four are percentages."""
+
+    dice: float
+    iou: float
+    surface_dice: float  # the share of both surfaces that is within the tolerance of the other
+    nvd: float  # |result's volume - reference's| / reference's; NaN if the reference is empty
+    hd_mm: float
+    hd95_mm: float  # the larger of the two directions' 95th percentiles
 
 
-def compare(result: Mask, reference: Mask, grid: Grid) -> Agreement | None:
-    """Dice, and the larger of the two directions' 95th percentiles of surface distance.
-
-    An organ that only one mask has gets Dice 0 and the scan's diagonal. None if neither has it.
-    """
+def compare(
+    result: Mask, reference: Mask, grid: Grid, tolerance_mm: float = TOLERANCE_MM
+) -> Agreement | None:
+    """An organ that one mask lacks gets 0 and the scan's diagonal. None if both lack it."""
     box = box_around(result | reference)
     if box is None:
         return None
     result, reference = result[box], reference[box]
-    if not (result.any() and reference.any()):
-        return Agreement(0, float(np.linalg.norm(grid.extent_mm)))
-    dice = 200 * (result & reference).sum() / (result.sum() + reference.sum())
-    ours, theirs = _surface_mm(result, grid), _surface_mm(reference, grid)
-    distances = KDTree(theirs).query(ours)[0], KDTree(ours).query(theirs)[0]
-    return Agreement(float(dice), float(max(np.percentile(d, 95) for d in distances)))
+    ours, theirs, both = (int(np.count_nonzero(m)) for m in (result, reference, result & reference))
+    nvd = 100 * abs(ours - theirs) / theirs if theirs else math.nan
+    if not (ours and theirs):
+        diagonal = float(np.linalg.norm(grid.extent_mm))
+        return Agreement(0, 0, 0, nvd, diagonal, diagonal)
+    first, second = _surface_mm(result, grid), _surface_mm(reference, grid)
+    directions = KDTree(second).query(first)[0], KDTree(first).query(second)[0]
+    distances = np.concatenate(directions)
+    return Agreement(
+        dice=200 * both / (ours + theirs),
+        iou=100 * both / (ours + theirs - both),
+        surface_dice=100 * float(np.mean(distances <= tolerance_mm + 1e-4)),  # headers are rounded
+        nvd=nvd,
+        hd_mm=float(distances.max()),
+        hd95_mm=float(max(np.percentile(direction, 95) for direction in directions)),
+    )
 
 
 def _surface_mm(mask: Mask, grid: Grid) -> NDArray[np.float64]:

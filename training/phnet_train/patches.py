@@ -59,10 +59,11 @@ class TrainingScan:
 def draw_batch(scans: list[TrainingScan], plan: Plan, step: int) -> tuple[Tensor, Tensor]:
     """Augmented patches and their classes. They depend on the seed and the step alone."""
     rng = np.random.default_rng([plan.seed, step])
-    # A scan seldom ends on MLPP's lattice, so the network must meet part-filled segments here too.
-    stride = np.array(plan.network.deepest_stride)
-    trim = rng.integers(plan.network.period // stride) * (rng.random(3) < 0.5)
-    shape = tuple(int(n) for n in plan.patch - trim * stride)
+    shape: tuple[int, ...] = plan.patch
+    if not plan.stage.window:  # a whole scan seldom ends on MLPP's lattice, so patches must not
+        stride = np.array(plan.network.deepest_stride)
+        trim = rng.integers(plan.network.period // stride) * (rng.random(3) < 0.5)
+        shape = tuple(int(n) for n in plan.patch - trim * stride)
     images, classes = [], []
     for index in rng.choice(len(scans), plan.batch, replace=len(scans) < plan.batch):
         scan = scans[index]
@@ -70,7 +71,7 @@ def draw_batch(scans: list[TrainingScan], plan: Plan, step: int) -> tuple[Tensor
         in_mask = moved(places, scan.grid.index_to(scan.classes_grid))
         classes.append(sample_nearest(scan.classes, in_mask))
         image = sample_linear(scan.voxels, places)
-        images.append(vary_intensity(image, classes[-1], plan.recipe, rng))
+        images.append(vary_intensity(image, classes[-1], plan, rng))
     return torch.stack(images)[:, None], torch.stack(classes).long()
 
 

@@ -1,80 +1,85 @@
-"""The settings of a training run: proposed from the data, and changed by a plan file."""
+"""The settings of a training run, and the file that changes them."""
 
 from __future__ import annotations
 
 import json
-import math
-from collections.abc import Iterable
+import tomllib
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, Literal, TypeVar
 
 from phnet.errors import PHNetError
-from phnet.model.description import Recipe
-from phnet.networks.settings import PHNetSettings, planar_levels
+from phnet.model.description import Recipe, Stage
+from phnet.networks.settings import NetworkSettings
 from phnet.schema import parse
-from phnet.volume import Int3, Segmentation, Volume
+from phnet.volume import Int3
 
-_SCAN_VOXELS = 6e6  # a whole field of view; the body's box in it takes one pass on a laptop
-_PATCH_VOXELS = 450_000
+T = TypeVar("T")
+Changes = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Plan:
     recipe: Recipe
-    network: PHNetSettings
+    network: NetworkSettings
     patch: Int3
+    tiled: bool = False  # segment in windows of the patch's size, even if the network need not
     batch: int = 2
+    steps: int | None = None  # the run's length, unless --steps or --minutes gives it
+    optimizer: Literal["muon", "adamw", "sgd"] = "muon"
     learning_rate: float = 0.012
+    schedule: Literal["trapezoid", "polynomial"] = "trapezoid"
     weight_decay: float = 0.05
-    frozen_norms: float = 0.2  # the last share of the run, trained with the norms as they ship
+    frozen_norms: float = 0.2  # the last share of the run, trained with batch norms as they ship
+    blur: float = 0  # the share of patches that are blurred
+    contrast: float = 0  # and of those whose contrast is changed
     seed: int = 0
 
     def __post_init__(self) -> None:
-        least = tuple(2 * period for period in self.network.period)
-        if any(size < bound for size, bound in zip(self.patch, least, strict=True)):
-            raise ValueError(f"patch must span two of the network's periods, {least}")
-        if self.batch < 1 or self.learning_rate <= 0 or self.weight_decay < 0 or self.seed < 0:
-            raise ValueError("batch and learning_rate must be above 0, and no setting below it")
-        if not 0 <= self.frozen_norms < 1:
-            raise ValueError(f"frozen_norms must be from 0 to below 1, not {self.frozen_norms}")
+        stride, least = self.network.deepest_stride, tuple(2 * n for n in self.network.period)
+        if any(size % n or size < 2 * n for size, n in zip(self.patch, stride, strict=True)):
+            raise ValueError(f"patch must be two or more whole multiples of the stride {stride}")
+        if not self.stage.window and any(a < b for a, b in zip(self.patch, least, strict=True)):
+            raise ValueError(f"patch must span two of the network's periods, {least}, or be tiled")
+        for name in ("batch", "steps", "learning_rate"):
+            if (value := getattr(self, name)) is not None and value <= 0:
+                raise ValueError(f"{name} must be above 0, not {value}")
+        for name in ("weight_decay", "frozen_norms", "blur", "contrast"):
+            if not 0 <= (value := getattr(self, name)) <= 1:
+                raise ValueError(f"{name} must be from 0 to 1, not {value}")
+        if self.seed < 0:
+            raise ValueError(f"seed must be 0 or more, not {self.seed}")
+
+    @property
+    def stage(self) -> Stage:
+        tiled = self.tiled or self.network.needs_tiles
+        return Stage(self.network, self.recipe, self.patch if tiled else None)
 
 
-def propose_plan(cases: Iterable[tuple[Volume, Segmentation]], modality: str) -> Plan:
-    """The median spacing, coarsened until a scan fits one pass, and a window around the organs."""
-    spacings, extents, samples = [], [], []
-    for scan, mask in cases:
-        spacings.append(scan.grid.spacing_mm)
-        extents.append(scan.grid.extent_mm)
-        inside = scan.voxels[mask.voxels != 0]
-        samples.append(inside[:: inside.size // 10_000 + 1])
-    values = np.concatenate(samples)
-    if not values.size:
-        raise PHNetError("Every training mask is empty, so there is nothing to learn.")
-    low, high = np.nanpercentile(values, [0.5, 99.5])
-    window = (float(math.floor(low)), math.floor(high) + 1.0) if modality == "CT" else None
-
-    spacing, extent = np.median(spacings, axis=0), np.median(extents, axis=0)
-    while np.prod(extent / spacing) > _SCAN_VOXELS:
-        spacing = np.maximum(spacing, spacing.min() * 1.02)
-    d, h, w = (round(float(value), 2) for value in spacing)
-
-    for lengths in ((6, 3), (4, 2), (2, 1)):  # the longest segments that scans and patches can hold
-        network = PHNetSettings(segment_lengths=lengths, planar_levels=planar_levels((d, h, w)))
-        patch = 2 * network.period[0], 2 * network.period[1], 2 * network.period[2]
-        if math.prod(patch) <= _PATCH_VOXELS and (patch <= extent / spacing).all():
-            break
-    return Plan(Recipe((d, h, w), window), network, patch)
-
-
-def amend_plan(plan: Plan, path: Path) -> Plan:
-    """Replace the settings that a JSON file names, and keep the rest."""
+def read_changes(path: Path | None) -> Changes:
+    """The settings that a TOML or JSON plan file names."""
+    if path is None:
+        return {}
     try:
-        return parse(Plan, _merged(asdict(plan), json.loads(path.read_bytes())), "plan")
+        text = path.read_text(encoding="utf-8-sig")
+        changes = tomllib.loads(text) if path.suffix.lower() == ".toml" else json.loads(text)
     except (OSError, ValueError) as error:
-        raise PHNetError(f"Cannot use the plan {path}: {error}.") from error
+        raise PHNetError(f"Cannot read the plan {path}: {error}.") from error
+    if not isinstance(changes, dict) or not isinstance(changes.get("network", {}), dict):
+        raise PHNetError(f"The plan {path} must be a table of settings, and so must its network.")
+    return changes
+
+
+def changed(kind: type[T], values: Changes, changes: object, where: str = "plan") -> T:
+    """A `kind` from `values`, with the settings that `changes` names replaced."""
+    try:
+        return parse(kind, _merged(values, changes), where)
+    except ValueError as error:
+        raise PHNetError(f"Cannot use the plan: {error}.") from error
+
+
+def as_json(plan: Plan) -> str:
+    return json.dumps(asdict(plan))
 
 
 def _merged(old: Any, new: Any) -> Any:

@@ -1,40 +1,91 @@
-"""An evaluation's results, as a table and as CSV."""
+"""An evaluation's results: each case, and each organ's means with their confidence intervals."""
 
 from __future__ import annotations
 
-import csv
+import math
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, fields
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 
-from phnet.files import writing
-from phnet_train.evaluation import Score, mean_by_organ
+from scipy import stats
 
-CASES_FILE, SUMMARY_FILE = "cases.csv", "summary.txt"
+from phnet.errors import PHNetError
+from phnet_train.evaluation import Score, by_organ
+from phnet_train.metrics import Agreement
+from phnet_train.tables import aligned, plus_minus, write_csv, write_text
 
-
-def summary(scores: list[Score]) -> str:
-    """Each organ's mean over the cases, and the mean of those means."""
-    rows = [(a.organ, a.dice, a.hd95_mm) for a in mean_by_organ(scores)]
-    rows.append(("mean", fmean(row[1] for row in rows), fmean(row[2] for row in rows)))
-    width = max(len("organ"), *(len(row[0]) for row in rows))
-    lines = [f"{organ:{width}}  {dice:6.2f}  {hd95:9.2f}" for organ, dice, hd95 in rows]
-    return "\n".join([f"{'organ':{width}}    Dice  HD95 (mm)", *lines])
+FILES = CASES_FILE, ORGANS_FILE, SUMMARY_FILE = "cases.csv", "organs.csv", "summary.txt"
+METRICS = [field.name for field in fields(Agreement)]
+_TITLES = "Dice", "IoU", "Surface Dice", "NVD", "HD (mm)", "HD95 (mm)"
 
 
-def write_report(scores: list[Score], folder: Path) -> None:
-    with (
-        writing(folder / CASES_FILE) as draft,
-        draft.open("w", newline="", encoding="utf-8") as file,
-    ):
-        table = csv.writer(file)
-        table.writerow(["case", "organ", "dice", "hd95_mm"])
-        for score in scores:
-            figures = f"{score.agreement.dice:.3f}", f"{score.agreement.hd95_mm:.3f}"
-            table.writerow([_as_text(score.case), _as_text(score.organ), *figures])
-    with writing(folder / SUMMARY_FILE) as draft:
-        draft.write_text(summary(scores) + "\n", encoding="utf-8")
+@dataclass(frozen=True)
+class Estimate:
+    """A mean, and half the width of its 95% interval by Student's t. NaN where there is none."""
+
+    mean: float
+    margin: float
+
+    @classmethod
+    def of(cls, values: Iterable[float]) -> Estimate:
+        known = [value for value in values if not math.isnan(value)]
+        if len(known) < 2:
+            return cls(known[0] if known else math.nan, math.nan)
+        t = float(stats.t.ppf(0.975, len(known) - 1))
+        return cls(fmean(known), t * stdev(known) / math.sqrt(len(known)))
 
 
-def _as_text(cell: str) -> str:
-    """Keep a spreadsheet from taking a name for a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+@dataclass(frozen=True)
+class Row:
+    name: str
+    cases: int
+    estimates: dict[str, Estimate]
+
+
+def summarise(scores: list[Score]) -> list[Row]:
+    """A row for each organ, and last the mean of the organs' means.
+
+    A case's organs are not independent, so that last interval comes from the cases' own means.
+    """
+    if not scores:
+        raise PHNetError("No case holds any organ, so there is nothing to score.")
+    rows = [
+        Row(organ, len(found), {m: _estimate(found, m) for m in METRICS})
+        for organ, found in by_organ(scores).items()
+    ]
+    by_case: dict[str, list[Agreement]] = {}
+    for score in scores:
+        by_case.setdefault(score.case, []).append(score.agreement)
+    overall = {
+        m: Estimate(
+            Estimate.of(row.estimates[m].mean for row in rows).mean,
+            Estimate.of(_estimate(found, m).mean for found in by_case.values()).margin,
+        )
+        for m in METRICS
+    }
+    return [*rows, Row("mean", len(by_case), overall)]
+
+
+def write_report(scores: list[Score], folder: Path, tolerance_mm: float) -> str:
+    """Write the three files, and return the summary."""
+    rows = summarise(scores)
+    each = ([s.case, s.organ, *astuple(s.agreement)] for s in scores)
+    write_csv(folder / CASES_FILE, [["case", "organ", *METRICS], *each])
+    header = ["organ", "cases", *(m + end for m in METRICS for end in ("", "_margin"))]
+    means: list[list[str | float]] = [
+        [r.name, r.cases, *(v for m in METRICS for v in astuple(r.estimates[m]))] for r in rows
+    ]
+    write_csv(folder / ORGANS_FILE, [header, *means])
+    lines = (
+        [r.name, str(r.cases), *(plus_minus(*astuple(r.estimates[m])) for m in METRICS)]
+        for r in rows
+    )
+    summary = aligned([["organ", "cases", *_TITLES], *lines])
+    summary += f"\nMeans with 95% intervals. Surface Dice allows {tolerance_mm:g} mm."
+    write_text(folder / SUMMARY_FILE, summary)
+    return summary
+
+
+def _estimate(found: list[Agreement], metric: str) -> Estimate:
+    return Estimate.of(getattr(agreement, metric) for agreement in found)

@@ -1,25 +1,26 @@
-"""A training run, from a data set's folder to a model file."""
+"""A training run, from a data set to a model file."""
 
 from __future__ import annotations
 
 import json
 import logging
-import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
 from phnet.errors import PHNetError
 from phnet.files import writing
 from phnet.inference.device import choose_device
-from phnet.model.description import Accuracy, Description, Stage
+from phnet.model.description import Description
 from phnet.model.file import Model, save_model
 from phnet_train.checkpoint import Budget, RunState, load_checkpoint
-from phnet_train.dataset import Case, Dataset, open_dataset, split
-from phnet_train.evaluation import mean_by_organ, score_model, with_accuracy
+from phnet_train.dataset import Case, Dataset, split
+from phnet_train.evaluation import score_model, with_accuracy
 from phnet_train.learner import Learner
 from phnet_train.loop import run_loop
 from phnet_train.patches import TrainingScan
-from phnet_train.plan import amend_plan, propose_plan
+from phnet_train.plan import Changes, Plan, as_json, changed
+from phnet_train.planning import make_plan, survey
 
 logger = logging.getLogger(__name__)
 
@@ -30,11 +31,13 @@ DEFAULT_BUDGET = Budget(60, "minutes")
 class Request:
     """What the user asked for. A fold of None trains on every case."""
 
-    dataset: Path
+    dataset: Dataset
     folder: Path
     fold: int | None = 0
     budget: Budget | None = None
-    plan_file: Path | None = None
+    changes: Changes | None = None  # those of a plan file
+    architecture: str | None = None
+    preset: str | None = None
     resume: bool = False
     device: str = "auto"
 
@@ -46,71 +49,79 @@ class Request:
     def checkpoint(self) -> Path:
         return self.folder / "checkpoint"
 
+    def proposed_plan(self) -> Plan:
+        """The preset, fitted to the fold's training cases, with the user's changes."""
+        training, _ = split(self.dataset.cases("Tr"), self.fold)
+        data = survey(map(self.dataset.read, training), self.dataset.modality)
+        return make_plan(data, self.changes or {}, self.architecture, self.preset)
 
-def train(request: Request) -> bool:
-    """Train, or go on training. Returns whether the model is finished."""
-    started = time.monotonic()
+    def budget_for(self, plan: Plan) -> Budget:
+        return self.budget or (Budget(plan.steps, "steps") if plan.steps else DEFAULT_BUDGET)
+
+
+def train(request: Request, plan: Plan | None = None, validate: bool = True) -> bool:
+    """Train, or go on training, by `plan` or the proposed one. Returns whether that is finished."""
     if request.model_file.exists() or request.checkpoint.exists():
         if not request.resume:
             raise PHNetError(f"{request.folder} holds a run. Use --resume, or another folder.")
         if request.model_file.exists():
             logger.info("%s is finished already.", request.model_file)
             return True
-    device = choose_device(request.device)
-    dataset = open_dataset(request.dataset)
+    device, dataset = choose_device(request.device), request.dataset
     training, validation = split(dataset.cases("Tr"), request.fold)
+    validation = validation if validate else []
     dataset.check(validation)
     if request.checkpoint.exists():
         state, tensors = load_checkpoint(request.checkpoint)
         state = _resumed(state, request, dataset.digest(training))
     else:
-        state, tensors = _begun(request, dataset, training), {}
+        state, tensors = _begun(request, plan or request.proposed_plan(), training), {}
     plan = state.plan
 
-    description = Description(
-        (dataset.modality,), (Stage(plan.network, plan.recipe),), dataset.organs, dataset.card
-    )
+    description = Description((dataset.modality,), (plan.stage,), dataset.organs, dataset.card)
     learner = Learner(description, plan, device)
     if tensors:
         learner.restore(tensors)
     scans = [TrainingScan.of(*dataset.read(case), plan.recipe, device) for case in training]
     logger.info("Training on %d cases on the %s, from step %d.", len(scans), device, state.step)
-
-    def validate() -> tuple[Accuracy, ...]:
-        scores = score_model(learner.model, dataset, validation, request.device)
-        if accuracy := mean_by_organ(scores):
-            mean = sum(organ.dice for organ in accuracy) / len(accuracy)
-            each = ", ".join(f"{organ.organ} {organ.dice:.1f}" for organ in accuracy)
-            logger.info("Validation Dice %.1f: %s", mean, each)
-        return accuracy
-
-    state = run_loop(learner, scans, state, request.checkpoint, validate)
+    state = run_loop(
+        learner,
+        scans,
+        state,
+        request.checkpoint,
+        lambda: _validated(learner.model, request, validation),
+    )
     if state.done < 1:
         logger.info("Stopped at step %d. The same command with --resume goes on.", state.step)
         return False
+
     history = f"{state.step} steps of {plan.batch} patches, from {len(training)} scans"
     description = replace(description, card=replace(dataset.card, training=history))
-    model = Model(description, learner.model.networks)
-    if validation:
-        model = with_accuracy(model, validate(), f"{len(validation)} validation scans")
+    model = _validated(Model(description, learner.model.networks), request, validation)
     save_model(model, request.model_file)
     request.checkpoint.unlink()
-    logger.info(
-        "Wrote %s after %.1f minutes.", request.model_file, (time.monotonic() - started) / 60
-    )
+    logger.info("Wrote %s after %.1f minutes of training.", request.model_file, state.seconds / 60)
     return True
 
 
-def _begun(request: Request, dataset: Dataset, training: list[Case]) -> RunState:
-    plan = propose_plan(map(dataset.read, training), dataset.modality)
-    if request.plan_file:
-        plan = amend_plan(plan, request.plan_file)
-    saved = request.folder / "plan.json"
-    if not (request.plan_file and saved.exists() and saved.samefile(request.plan_file)):
-        with writing(saved) as draft:
-            draft.write_text(json.dumps(asdict(plan), indent=2) + "\n")
-    logger.info("Plan: %s", json.dumps(asdict(plan)))
-    return RunState(plan, request.budget or DEFAULT_BUDGET, request.fold, dataset.digest(training))
+def _validated(model: Model, request: Request, cases: list[Case]) -> Model:
+    """The model with its accuracy on these cases, which are segmented as a user's would be."""
+    scores = score_model([model], request.dataset, cases, request.device)
+    if not scores:
+        return model
+    model = with_accuracy(model, scores, f"{len(cases)} validation scans")
+    organs = model.description.card.accuracy
+    each = ", ".join(f"{organ.organ} {organ.dice:.1f}" for organ in organs)
+    logger.info("Validation Dice %.1f: %s", fmean(organ.dice for organ in organs), each)
+    return model
+
+
+def _begun(request: Request, plan: Plan, training: list[Case]) -> RunState:
+    saved = request.folder / "plan.used.json"
+    with writing(saved) as draft:
+        draft.write_text(json.dumps(asdict(plan), indent=2) + "\n")
+    logger.info("Plan: %s", as_json(plan))
+    return RunState(plan, request.budget_for(plan), request.fold, request.dataset.digest(training))
 
 
 def _resumed(state: RunState, request: Request, data_digest: str) -> RunState:
@@ -119,6 +130,8 @@ def _resumed(state: RunState, request: Request, data_digest: str) -> RunState:
         raise PHNetError(f"The run in {request.folder} was begun with --fold {fold}.")
     if state.data_digest != data_digest:
         raise PHNetError(f"The training data have changed since {request.folder} was begun.")
-    if request.plan_file and amend_plan(state.plan, request.plan_file) != state.plan:
+    changes = {name: value for name, value in (request.changes or {}).items() if name != "preset"}
+    other_network = request.architecture not in (None, state.plan.network.architecture)
+    if other_network or changed(Plan, asdict(state.plan), changes) != state.plan:
         raise PHNetError(f"The run in {request.folder} was begun with another plan.")
     return replace(state, budget=request.budget or state.budget)

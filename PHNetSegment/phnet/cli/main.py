@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 import phnet
-from phnet.cli.running import Device, new_app, run
+from phnet.cli.running import Device, DeviceOption, Overwrite, new_app, run
 from phnet.errors import PHNetError
 from phnet.files import check_target
 from phnet.io import output_format
@@ -32,25 +32,28 @@ def segment(
     output: Annotated[
         Path, Option("--output", "-o", metavar="OUT", help="A .nii.gz, .nii or .seg.nrrd file.")
     ],
-    model: Annotated[str, Option(metavar="NAME|FILE", help="See `phnet models`.")] = DEFAULT_MODEL,
-    device: Annotated[Device, Option(help="auto is CUDA if it works, else the CPU.")] = Device.auto,
+    model: Annotated[
+        list[str] | None,
+        Option(metavar="NAME|FILE", help=f"Several make an ensemble.  [default: {DEFAULT_MODEL}]"),
+    ] = None,
+    device: DeviceOption = Device.auto,
     preview: Annotated[Path | None, Option(metavar="PNG", help="Also draw the result.")] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace older outputs.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Find the organs in a scan, and write them as labels on its own grid."""
-    model_file = find_model(model)
+    model_files = [find_model(name) for name in model or [DEFAULT_MODEL]]
     output_format(output)
+    if os.path.exists(output) and os.path.exists(source) and output.samefile(source):
+        raise PHNetError(f"{output} is an input, and no input is ever written over.")
+    check_target(output, overwrite)
     if preview:
-        from phnet.preview import check_preview_path
+        from phnet.pictures.planes import check_picture_path
 
-        check_preview_path(preview)
-    for target in filter(None, (output, preview)):
-        _refuse_inputs(target, [source, model_file])
-        check_target(target, overwrite)
+        check_picture_path(preview, overwrite)
 
     with importing(), ThreadPoolExecutor(1) as background:  # unpack the file while torch loads
         reading = background.submit(phnet.read_volume, source)
-        loaded, segment_scan = phnet.load_model(model_file), phnet.segment
+        loaded, segment_scan = [phnet.load_model(file) for file in model_files], phnet.segment
         scan = reading.result()
     result = segment_scan(scan, loaded, device=device)
     phnet.write_segmentation(result, output, overwrite=overwrite)
@@ -74,11 +77,6 @@ def models(as_json: Annotated[bool, Option("--json", help="As a JSON list.")] = 
         typer.echo(f"{name}: {description.card.description} {description.card.terms}")
         for organ in description.organs:
             typer.echo(f"{organ.label:5}  {organ.name}")
-
-
-def _refuse_inputs(target: Path, inputs: list[Path]) -> None:
-    if os.path.exists(target) and any(os.path.exists(p) and target.samefile(p) for p in inputs):
-        raise PHNetError(f"{target} is an input, and no input is ever written over.")
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 from enum import StrEnum
+from typing import Annotated
 
 import typer
 
@@ -17,6 +18,10 @@ class Device(StrEnum):
     cpu = "cpu"
     cuda = "cuda"
     mps = "mps"
+
+
+DeviceOption = Annotated[Device, typer.Option(help="auto is CUDA if it works, else the CPU.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace older outputs.")]
 
 
 def new_app() -> typer.Typer:

@@ -2,36 +2,80 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator, Sequence
 
+import torch
+from torch import Tensor
+
+from phnet.errors import PHNetError
+from phnet.inference.decision import Decision, decide
 from phnet.inference.device import choose_device
-from phnet.inference.prepare import prepare
+from phnet.inference.ensemble import Votes, check_members
+from phnet.inference.prepare import Prepared, prepare
 from phnet.inference.restore import restore
-from phnet.inference.run import run_network
+from phnet.inference.run import run_model
+from phnet.inference.tiling import Progress
 from phnet.model.file import Model
 from phnet.volume import Segmentation, Volume
+
+logger = logging.getLogger(__name__)
 
 
 def segment(
     scan: Volume,
-    model: Model,
+    model: Model | Sequence[Model],
     *,
     device: str = "auto",
     memory_mb: float | None = None,
-    progress: Callable[[float], object] = lambda done: None,
+    progress: Progress = lambda done: None,
 ) -> Segmentation:
     """Find a model's organs in a scan, and return them as labels on the scan's own grid.
 
-    `device` is auto, cpu, cuda or mps. A scan whose one pass through the network would take more
-    than `memory_mb` is run in slabs. `progress` is called with the share that is done, up to 1.
+    Several models make an ensemble, with the first one's labels. `device` is auto, cpu, cuda or
+    mps. A scan whose one pass through a network would take more than `memory_mb` is run in slabs.
+    `progress` is called with the share that is done, up to 1.
     """
+    models = [model] if isinstance(model, Model) else list(model)
+    check_members([member.description for member in models])
     chosen = choose_device(device)
-    (stage,) = model.description.stages
-    prepared = prepare(scan, stage.recipe)
+    by_recipe = {recipe: prepare(scan, recipe) for recipe in {m.stage.recipe for m in models}}
+    members = [(member, by_recipe[member.stage.recipe]) for member in models]
+    finest = min((prepared for _, prepared in members), key=lambda p: p.volume.grid.voxel_ml)
     progress(0.15)
-    decision = run_network(
-        model.networks[0], prepared.volume, chosen, memory_mb, lambda n: progress(0.15 + 0.7 * n)
-    )
-    result = restore(decision, prepared, scan, model.description.organs)
+
+    @torch.inference_mode()
+    def decide_on(device: torch.device) -> Decision:
+        def runs(n: int, member: Model, prepared: Prepared) -> Iterator[Tensor]:
+            def report(done: float) -> None:
+                progress(0.15 + 0.7 * (n + done) / len(members))
+
+            return run_model(member, prepared.volume, device, memory_mb, report)
+
+        grid = finest.volume.grid
+        if len(members) == 1:
+            return decide(runs(0, *members[0]), grid.shape)
+        votes = Votes(models[0].description, grid)
+        for n, (member, prepared) in enumerate(members):
+            votes.add(member.description, runs(n, member, prepared), prepared.volume.grid)
+        return decide(votes.scores(), grid.shape)
+
+    decision = _with_cpu_in_reserve(decide_on, chosen)
+    result = restore(decision, finest, scan, models[0].description.organs)
     progress(1)
     return result
+
+
+def _with_cpu_in_reserve(
+    work: Callable[[torch.device], Decision], device: torch.device
+) -> Decision:
+    """If a GPU fills, or its fp16 overflows, the CPU takes over."""
+    if device.type != "cpu":
+        try:
+            return work(device)
+        except (torch.cuda.OutOfMemoryError, FloatingPointError) as error:
+            logger.warning("The GPU failed, so the CPU is used: %.60s", error)
+    try:
+        return work(torch.device("cpu"))
+    except FloatingPointError as error:
+        raise PHNetError(f"The model cannot be used: {error}.") from error

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
+from gzip import BadGzipFile
 from pathlib import Path
 from typing import IO, Any
 
@@ -32,7 +33,7 @@ def read(path: Path) -> Volume:
             return Volume(_scaled(_read_voxels(file, header), header), ijk_to_ras)
     except EOFError as error:
         raise ValueError("it is cut short") from error
-    except (isal_zlib.IsalError, igzip.BadGzipFile) as error:
+    except (isal_zlib.error, BadGzipFile) as error:  # type: ignore[misc]
         raise ValueError(f"it is damaged, or is no gzip file ({error})") from error
     except (HeaderDataError, WrapStructError, KeyError) as error:
         raise ValueError(f"it is damaged, or is no NIfTI file ({error})") from error

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
-from phnet.networks.settings import PHNetSettings
+from phnet.networks.settings import NetworkSettings
 from phnet.organs import Organ
-from phnet.volume import Float3
+from phnet.volume import Float3, Int3
 
 FORMAT_VERSION = 1
+MAX_WINDOW_VOXELS = 256**3
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,19 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Stage:
-    """One network, and the preparation that it was trained with."""
+    """One network, and the preparation that it was trained with. With a `window`, it is tiled."""
 
-    network: PHNetSettings
+    network: NetworkSettings
     recipe: Recipe
+    window: Int3 | None = None
+
+    def __post_init__(self) -> None:
+        if self.window is None and self.network.needs_tiles:
+            raise ValueError("this network needs a window")
+        if self.window and not (
+            min(self.window) > 1 and math.prod(self.window) <= MAX_WINDOW_VOXELS
+        ):
+            raise ValueError(f"a window has up to {MAX_WINDOW_VOXELS:,} voxels, not {self.window}")
 
 
 @dataclass(frozen=True)

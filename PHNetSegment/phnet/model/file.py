@@ -7,6 +7,7 @@ import json
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import cast
 
 import safetensors.torch
 import torch
@@ -21,8 +22,8 @@ from phnet.model.catalogue import (
     find_model,
     read_description,
 )
-from phnet.model.description import Description
-from phnet.networks.phnet import PHNet
+from phnet.model.description import Description, Stage
+from phnet.networks.network import Network
 
 _CHECKSUM_KEY = "sha256"
 
@@ -37,14 +38,27 @@ class Model:
     @classmethod
     def untrained(cls, description: Description) -> Model:
         channels, classes = len(description.channels), len(description.organs) + 1
-        networks = (PHNet(stage.network, channels, classes) for stage in description.stages)
+        networks = (stage.network.build(channels, classes) for stage in description.stages)
         return cls(description, nn.ModuleList(networks))
+
+    @property
+    def stage(self) -> Stage:
+        return self.description.stages[0]
+
+    @property
+    def network(self) -> Network:
+        return cast(Network, self.networks[0])
+
+
+def storable(tensor: Tensor) -> Tensor:
+    """A copy as safetensors wants it: on the CPU, in plain order, and sharing no memory."""
+    return tensor.to("cpu", memory_format=torch.contiguous_format, copy=True)
 
 
 def save_model(model: Model, path: Path) -> None:
     """Write the weight matrices in fp16, and the norms and biases in fp32."""
     tensors = {
-        name: (tensor.half() if tensor.ndim > 1 else tensor).cpu().contiguous()
+        name: storable(tensor.half() if tensor.ndim > 1 and tensor.is_floating_point() else tensor)
         for name, tensor in model.networks.state_dict().items()
     }
     metadata = {

@@ -10,7 +10,8 @@ from typing import Literal
 
 from einops import rearrange
 from torch import Tensor, nn
-from torch.nn import functional as F
+
+from phnet.networks.tokens import feed_forward
 
 
 class AxisMixing(nn.Module):
@@ -49,17 +50,17 @@ class AuxiliaryAttention(nn.Module):
 class InPlane(nn.Module):
     """IP-MLP, gated by AA-MLP before its projection, as in the paper's Algorithm 1."""
 
-    def __init__(self, width: int, length: int) -> None:
+    def __init__(self, width: int, length: int, attention: bool = True) -> None:
         super().__init__()
         self.along_height = AxisMixing(width, length, "h")
         self.along_width = AxisMixing(width, length, "w")
         self.along_channels = nn.Linear(width, width)
-        self.attention = AuxiliaryAttention(length)
+        self.attention = AuxiliaryAttention(length) if attention else None
         self.project = nn.Linear(width, width)
 
     def forward(self, x: Tensor) -> Tensor:
         mixed = self.along_height(x) + self.along_width(x) + self.along_channels(x)
-        return self.project(mixed * (1 + self.attention(x)))
+        return self.project(mixed * (1 + self.attention(x)) if self.attention else mixed)
 
 
 class ThroughPlane(nn.Module):
@@ -77,33 +78,16 @@ class ThroughPlane(nn.Module):
 class MLPPBlock(nn.Module):
     """In-plane mixing, through-plane mixing and a feed-forward part, each a residual."""
 
-    def __init__(self, width: int, length: int, expansion: int) -> None:
+    def __init__(
+        self, width: int, length: int, expansion: int, attention: bool = True, dropout: float = 0
+    ) -> None:
         super().__init__()
-        hidden = expansion * width
-        self.in_plane = nn.Sequential(nn.LayerNorm(width), InPlane(width, length))
+        self.in_plane = nn.Sequential(nn.LayerNorm(width), InPlane(width, length, attention))
         self.through_plane = nn.Sequential(nn.LayerNorm(width), ThroughPlane(width, length))
-        self.feed_forward = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width)
-        )
+        self.feed_forward = feed_forward(width, expansion)
+        self.drop = nn.Dropout(dropout)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x + self.in_plane(x)
-        x = x + self.through_plane(x)
-        return x + self.feed_forward(x)
-
-
-class MLPPLevel(nn.Module):
-    """MLPP blocks on a (batch, channel, depth, height, width) grid of any size."""
-
-    def __init__(self, width: int, length: int, blocks: int, expansion: int) -> None:
-        super().__init__()
-        self.length = length
-        self.blocks = nn.Sequential(*(MLPPBlock(width, length, expansion) for _ in range(blocks)))
-        self.norm = nn.LayerNorm(width)
-
-    def forward(self, x: Tensor) -> Tensor:
-        d, h, w = x.shape[2:]
-        x = rearrange(x, "b c d h w -> b d h w c")
-        x = F.pad(x, (0, 0, 0, -w % self.length, 0, -h % self.length, 0, -d % self.length))
-        x = self.norm(self.blocks(x)[:, :d, :h, :w])
-        return rearrange(x, "b d h w c -> b c d h w")
+        x = x + self.drop(self.in_plane(x))
+        x = x + self.drop(self.through_plane(x))
+        return x + self.drop(self.feed_forward(x))

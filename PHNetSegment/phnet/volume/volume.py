@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -62,9 +63,19 @@ class Segmentation(Volume):
 
     def mask(self, name: str) -> NDArray[np.bool_]:
         """Where one organ is."""
+        return self.voxels == self._organ(name).label
+
+    def only(self, names: Iterable[str]) -> Segmentation:
+        """A copy with these organs alone."""
+        organs = tuple(map(self._organ, dict.fromkeys(names)))
+        kept = np.zeros(256, np.uint8)
+        kept[[organ.label for organ in organs]] = [organ.label for organ in organs]
+        return Segmentation(kept[self.voxels], self.ijk_to_ras, organs)
+
+    def _organ(self, name: str) -> Organ:
         for organ in self.organs:
             if organ.name == name:
-                return self.voxels == organ.label
+                return organ
         known = ", ".join(organ.name for organ in self.organs)
         raise PHNetError(f"There is no organ {name!r}. The organs are: {known}.")
 

@@ -1,0 +1,32 @@
+"""A picture of a result."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from phnet.errors import PHNetError
+from phnet.pictures.planes import LegendEntry, Panel, check_picture_path, write_planes
+from phnet.volume import Segmentation, Volume
+
+
+def write_preview(
+    scan: Volume, result: Segmentation, path: str | os.PathLike[str], *, overwrite: bool = False
+) -> None:
+    """Write a PNG of three planes, with each organ's outline and a legend."""
+    check_picture_path(Path(path), overwrite)
+    if not scan.grid.matches(result.grid):
+        raise PHNetError("The segmentation does not lie on this scan's grid.")
+    found, upright = result.found(), result.upright()
+
+    def paint(panel: Panel) -> None:
+        for organ in found:
+            panel.outline(panel.cut(upright) == organ.label, organ.colour)
+
+    legend = [
+        LegendEntry(
+            organ.name + ("" if organ in found else ": not found"), organ.colour, organ in found
+        )
+        for organ in result.organs
+    ]
+    write_planes(scan.upright(), upright, paint, legend, Path(path))

@@ -1,0 +1,119 @@
+"""Running a study: every variant and seed is trained, and scored on the validation fold."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from statistics import median
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from phnet.errors import PHNetError
+from phnet.inference.pipeline import segment
+from phnet.model.file import Model, load_model
+from phnet.schema import parse
+from phnet.volume import Segmentation, Volume
+from phnet_train.dataset import Case, split
+from phnet_train.evaluation import score
+from phnet_train.plan import Plan
+from phnet_train.report import summarise
+from phnet_train.run import Request, train
+from phnet_train.studies import STUDIES
+from phnet_train.tables import write_text
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one seed of one variant came to."""
+
+    dice: float
+    hd95_mm: float
+    parameters: int
+    flops: int  # of one patch's forward pass; a multiply-add is two
+    seconds: float  # to segment the median validation scan
+
+
+def run_study(name: str, request: Request, seeds: int) -> dict[str, list[Outcome]] | None:
+    """Each variant's outcomes, or None if it was stopped. What is finished is not done again."""
+    if name not in STUDIES:
+        raise PHNetError(f"There is no study {name!r}. The studies are: {', '.join(STUDIES)}.")
+    request = replace(request, architecture=STUDIES[name].architecture)
+    base = request.proposed_plan()
+    try:
+        variants = STUDIES[name].variants(base)
+    except ValueError as error:
+        raise PHNetError(f"The plan does not suit {name}: {error}.") from error
+    _claim(request, name, base)
+    outcomes: dict[str, list[Outcome]] = {variant: [] for variant in variants}
+    for seed in range(base.seed, base.seed + seeds):
+        for variant, plan in variants.items():
+            logger.info("%s, seed %d", variant, seed)
+            folder = request.folder / "runs" / re.sub(r"[^\w.]+", "-", f"{variant} seed {seed}")
+            run = replace(request, folder=folder, changes=None, architecture=None, resume=True)
+            if not train(run, replace(plan, seed=seed), validate=False):
+                return None
+            outcomes[variant].append(_outcome(run, plan))
+    return outcomes
+
+
+def count_flops(model: Model, patch: tuple[int, ...]) -> int:
+    """Convolutions and matrix products. torch counts attention only when it is spelt out."""
+    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        model.network(torch.zeros(1, len(model.description.channels), *patch))
+    return counter.get_total_flops()
+
+
+def _claim(request: Request, name: str, plan: Plan) -> None:
+    """A folder holds one study, so that no table mixes runs of different lengths or data."""
+    terms = {
+        "study": name,
+        "fold": request.fold,
+        "budget": asdict(request.budget_for(plan)),
+        "plan": asdict(plan),
+        "data": request.dataset.digest(request.dataset.cases("Tr")),
+    }
+    path, text = request.folder / "study.json", json.dumps(terms, indent=2)
+    if path.exists():
+        if path.read_text(encoding="utf-8").strip() != text:
+            raise PHNetError(f"{request.folder} holds another study, plan, length or data set.")
+    elif request.folder.is_dir() and any(request.folder.iterdir()):
+        raise PHNetError(f"{request.folder} is not empty. Choose another folder.")
+    write_text(path, text)
+
+
+def _outcome(run: Request, plan: Plan) -> Outcome:
+    path = run.folder / "outcome.json"
+    if not path.exists():
+        write_text(path, json.dumps(asdict(_measure(run, plan)), indent=2))
+    return _read_outcome(path)
+
+
+def _read_outcome(path: Path) -> Outcome:
+    try:
+        return parse(Outcome, json.loads(path.read_bytes()), "outcome")
+    except ValueError as error:
+        raise PHNetError(f"{path} is damaged: {error}. Delete it to measure again.") from error
+
+
+def _measure(run: Request, plan: Plan) -> Outcome:
+    model, times = load_model(run.model_file), []
+
+    def timed(case: Case, scan: Volume) -> Segmentation:
+        started = time.perf_counter()
+        result = segment(scan, model, device=run.device)
+        times.append(time.perf_counter() - started)
+        return result
+
+    _, validation = split(run.dataset.cases("Tr"), run.fold)
+    mean = summarise(score(timed, run.dataset, validation))[-1].estimates
+    parameters = sum(weight.numel() for weight in model.network.parameters())
+    flops = count_flops(model, plan.patch)
+    return Outcome(mean["dice"].mean, mean["hd95_mm"].mean, parameters, flops, median(times))

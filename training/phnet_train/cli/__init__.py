@@ -1,0 +1,1 @@
+"""The model builder's commands. They load torch only once they have work."""

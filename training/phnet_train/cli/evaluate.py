@@ -1,0 +1,61 @@
+"""`phnet-evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from phnet.cli.running import Device, DeviceOption, Overwrite, new_app
+from phnet.errors import PHNetError
+from phnet.files import check_target
+from phnet_train.cli import options
+
+app = new_app()
+
+
+@app.command()
+def evaluate(
+    dataset: options.DatasetFolder,
+    output: options.ReportFolder,
+    model: Annotated[
+        list[str] | None, Option(metavar="NAME|FILE", help="Several make an ensemble.")
+    ] = None,
+    masks: Annotated[Path | None, Option(metavar="FOLDER", help="Or label maps to score.")] = None,
+    fold: Annotated[int | None, Option(min=0, max=4, help="Score a validation fold.")] = None,
+    tolerance: Annotated[float, Option(min=0, metavar="MM", help="Of surface Dice.")] = 1.0,
+    record: Annotated[
+        bool, Option("--record", help="Write the figures onto the model file's card.")
+    ] = False,
+    overwrite: Overwrite = False,
+    device: DeviceOption = Device.auto,
+) -> None:
+    """Score each organ on the cases of imagesTs and labelsTs."""
+    if bool(model) == bool(masks):
+        raise PHNetError("Give either --model or --masks.")
+    if record and len(model or []) != 1:
+        raise PHNetError("--record goes with one --model.")
+    from phnet.model.catalogue import find_model
+    from phnet.model.file import load_model, save_model
+    from phnet_train import evaluation, report
+    from phnet_train.dataset import open_dataset, split
+
+    for name in report.FILES:
+        check_target(output / name, overwrite)
+    data = open_dataset(dataset)
+    if fold is None and not (dataset / "labelsTs").is_dir():
+        raise PHNetError(f"{dataset} has no labelsTs. --fold scores a validation fold instead.")
+    cases = data.cases("Ts") if fold is None else split(data.cases("Tr"), fold)[1]
+    models = [load_model(name) for name in model or []]
+    if masks:
+        scores = evaluation.score_masks(masks, data, cases, tolerance)
+    else:
+        scores = evaluation.score_model(models, data, cases, device, tolerance)
+    typer.echo(report.write_report(scores, output, tolerance))
+    if record and model:
+        measured_on = f"{len(cases)} {'held-out' if fold is None else 'validation'} scans"
+        save_model(evaluation.with_accuracy(models[0], scores, measured_on), find_model(model[0]))
+
+
+def main() -> None:
+    options.run_with_log(app)

@@ -1,0 +1,62 @@
+"""`phnet-train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from phnet.cli.running import Device, DeviceOption, new_app
+from phnet.errors import PHNetError
+from phnet_train.cli import options
+
+app = new_app()
+
+
+@app.command()
+def train(
+    dataset: options.DatasetFolder,
+    output: Annotated[Path, Option("--output", "-o", metavar="RUN", help="The run's folder.")],
+    network: Annotated[options.Network | None, Option(help="[default: phnet]")] = None,
+    preset: options.PresetOption = None,
+    minutes: options.Minutes = None,
+    steps: options.Steps = None,
+    plan: options.PlanFile = None,
+    fold: Annotated[
+        str | None, Option(metavar="0..4|all", help="Which fifth validates.  [default: 0]")
+    ] = None,
+    cross_validate: Annotated[
+        bool, Option("--cross-validate", help="Train all five folds, and score every case.")
+    ] = False,
+    resume: Annotated[bool, Option("--resume", help="Go on from RUN's checkpoint.")] = False,
+    device: DeviceOption = Device.auto,
+) -> None:
+    """Train a model, and leave it as RUN/model.safetensors."""
+    if fold not in (None, "0", "1", "2", "3", "4", "all"):
+        raise PHNetError(f"--fold is one of 0 to 4, or all; not {fold!r}.")
+    if fold and cross_validate:
+        raise PHNetError("Give --fold or --cross-validate, not both.")
+    budget = options.budget_of(minutes, steps)
+    from phnet_train import cross_validation, run
+    from phnet_train.dataset import open_dataset
+    from phnet_train.plan import read_changes
+
+    request = run.Request(
+        open_dataset(dataset),
+        output,
+        fold=None if fold == "all" else int(fold or 0),
+        budget=budget,
+        changes=read_changes(plan),
+        architecture=network and network.value,
+        preset=preset and preset.value,
+        resume=resume,
+        device=device,
+    )
+    if cross_validate and (summary := cross_validation.cross_validate(request)):
+        typer.echo(summary)
+    elif cross_validate or not run.train(request):
+        raise typer.Exit(1)
+
+
+def main() -> None:
+    options.run_with_log(app)
