@@ -21,7 +21,11 @@ class Code:
 
 @dataclass(frozen=True)
 class Organ:
-    """A named class of a model. With `clean_up="largest"`, only its largest piece is kept."""
+    """A named class of a model.
+
+    With `clean_up="largest"` only its largest piece is kept, and not even that if it is smaller
+    than `least_ml` without being cut by the scan's edge.
+    """
 
     label: int
     name: str
@@ -29,6 +33,7 @@ class Organ:
     snomed: Code | None = None
     side: Side | None = None
     clean_up: Literal["largest", "none"] = "none"
+    least_ml: float = 0
 
     def __post_init__(self) -> None:
         if not 1 <= self.label <= 255:

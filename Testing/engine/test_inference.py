@@ -81,6 +81,13 @@ def test_a_stray_piece_follows_the_organs_rule(rule, kept):
     assert dice(result.mask("liver") & ~stray, ball(scan, "liver")) > 0.95
 
 
+def test_a_speck_is_dropped_unless_the_scans_edge_cuts_it():
+    model = threshold_model((replace(ORGANS[0], least_ml=30), ORGANS[1]))  # the ball has 24 mL
+    assert [organ.name for organ in segment(phantom(), model).found()] == ["kidney_left"]
+    cut = phantom().cropped((slice(20), slice(None), slice(None)))
+    assert dice(segment(cut, model).mask("liver"), ball(cut, "liver")) > 0.9
+
+
 def test_clipping_padding_and_nan_change_nothing_that_the_network_sees():
     scan = phantom((140, 120, 20))
     air = scan.voxels == -1000

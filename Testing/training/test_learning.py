@@ -81,3 +81,10 @@ def test_blur_and_contrast_are_applied_only_where_planned(scans):
     )
     assert blurred.diff().abs().max() < plain.diff().abs().max()
     assert not torch.equal(contrasted, plain)
+
+
+def test_scans_without_organs_get_their_planned_share(scans):
+    many = scans + [replace(scans[0], organ_places=[])] * 9
+    plan = replace(PLAN, batch=2000, empty_scans=0.2)
+    drawn = patches._draw_scans(many, plan, np.random.default_rng(0))
+    assert (drawn > 0).mean() == pytest.approx(0.2, abs=0.03)

@@ -9,11 +9,13 @@ import torch
 from phantoms import write_dataset
 from phnet import PHNetError, load_model
 from phnet.cli.main import main as phnet_main
+from phnet.organs import organ_named
 from phnet_train import loop
 from phnet_train.checkpoint import Budget
 from phnet_train.cli.evaluate import main as evaluate_main
 from phnet_train.cli.train import main as train_main
 from phnet_train.dataset import open_dataset
+from phnet_train.learner import Learner
 from phnet_train.plan import read_changes
 from phnet_train.run import Request, train
 
@@ -185,3 +187,23 @@ def test_cross_validation_scores_each_case_once_and_its_folds_make_an_ensemble(
     ]
     folds = [part for n in range(5) for part in ("--model", run / f"fold_{n}/model.safetensors")]
     assert command(evaluate_main, dataset, "-o", tmp_path / "report", *folds)[0] == 0
+
+
+def test_fine_tuning_with_one_more_organ_keeps_the_known_organs_weights(asked, abdomen):
+    plan = replace(asked, start=abdomen, changes={}).proposed_plan()
+    organs = (organ_named("tumour", 1), organ_named("liver", 2))
+    learner = Learner(replace(abdomen.description, organs=organs), plan, torch.device("cpu"))
+    learner.start_from(abdomen)
+    x = torch.rand(1, 1, 8, 16, 16)
+    ours, theirs = learner.network.eval()(x), abdomen.network(x)
+    assert torch.allclose(ours[:, [0, 2]], theirs[:, [0, 5]], atol=1e-3)
+    assert not torch.allclose(ours[:, 1], theirs[:, 1], atol=1e-3)
+
+
+def test_a_fine_tuned_model_keeps_its_parents_terms(command, dataset, abdomen, tmp_path):
+    options = "--from", "abdomen", "--steps", 1, "--fold", "all"
+    assert command(train_main, dataset, "-o", tmp_path / "run", *options)[0] == 0
+    tuned = load_model(tmp_path / "run/model.safetensors")
+    assert tuned.stage == abdomen.stage
+    assert tuned.description.card.terms == abdomen.description.card.terms != ""
+    assert tuned.description.organs[0].least_ml == pytest.approx(2.44, abs=0.05)  # of 24.4 mL

@@ -11,6 +11,7 @@ from phnet.errors import PHNetError
 from phnet.inference.device import fastest_dtype
 from phnet.model.description import Description
 from phnet.model.file import Model, storable
+from phnet.networks.network import ClassHead
 from phnet_train.loss import total_loss
 from phnet_train.optimizer import make_optimizers, rate_factor
 from phnet_train.plan import Plan
@@ -28,7 +29,7 @@ class Learner:
     def learn(self, images: Tensor, classes: Tensor, step: int, done: float) -> float:
         """Take one step, `done` of the way through the run, and return its loss."""
         torch.manual_seed(hash((self.plan.seed, step)))  # for dropout, so that resuming is exact
-        self._set_norms(step, frozen=step > 0 and done >= 1 - self.plan.frozen_norms)
+        self._set_norms(step, frozen=done >= 1 - self.plan.frozen_norms)
         with torch.autocast(images.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
             outputs = self.network.supervised(images)
         loss = total_loss(outputs, classes)
@@ -42,6 +43,20 @@ class Learner:
             optimizer.step()
             optimizer.zero_grad()
         return loss.item()
+
+    def start_from(self, model: Model) -> None:
+        """Take a model's weights. Organs are matched by name, and new ones start untrained."""
+        known = ["", *model.description.labels]
+        names = ["", *self.model.description.labels]
+        ours = [n for n, name in enumerate(names) if name in known]
+        theirs = [known.index(names[n]) for n in ours]
+        weights, fresh = model.network.state_dict(), self.network.state_dict()
+        for layer, module in self.network.named_modules():
+            if isinstance(module, ClassHead):
+                for key in (f"{layer}.weight", f"{layer}.bias"):
+                    fresh[key][ours] = weights[key][theirs].to(fresh[key].device)
+                    weights[key] = fresh[key]
+        self.network.load_state_dict(weights)
 
     def state(self) -> dict[str, Tensor]:
         """Every tensor that the next step depends on."""

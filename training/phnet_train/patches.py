@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,6 +35,7 @@ class TrainingScan:
     classes: Tensor
     classes_grid: Grid
     organ_places: list[NDArray[np.float64]]  # of each organ present: some indices of `grid`
+    organ_ml: dict[str, float]
 
     @classmethod
     def of(
@@ -44,16 +46,17 @@ class TrainingScan:
         class_of_label = np.zeros(256, np.uint8)
         class_of_label[[organ.label for organ in mask.organs]] = range(1, len(mask.organs) + 1)
         to_volume = mask.grid.index_to(volume.grid)
-        places = []
+        places, volumes = [], {}
         for organ in mask.found():
             indices = np.argwhere(mask.voxels == organ.label)
+            volumes[organ.name] = len(indices) * mask.grid.voxel_ml
             indices = indices[:: len(indices) // 2000 + 1]
             places.append(indices @ to_volume[:3, :3].T + to_volume[:3, 3])
         voxels, classes = (
             torch.from_numpy(array).to(device)
             for array in (volume.voxels, class_of_label[mask.voxels])
         )
-        return cls(voxels, volume.grid, classes, mask.grid, places)
+        return cls(voxels, volume.grid, classes, mask.grid, places, volumes)
 
 
 def draw_batch(scans: list[TrainingScan], plan: Plan, step: int) -> tuple[Tensor, Tensor]:
@@ -65,7 +68,7 @@ def draw_batch(scans: list[TrainingScan], plan: Plan, step: int) -> tuple[Tensor
         trim = rng.integers(plan.network.period // stride) * (rng.random(3) < 0.5)
         shape = tuple(int(n) for n in plan.patch - trim * stride)
     images, classes = [], []
-    for index in rng.choice(len(scans), plan.batch, replace=len(scans) < plan.batch):
+    for index in _draw_scans(scans, plan, rng):
         scan = scans[index]
         places = _draw_places(scan, shape, rng)
         in_mask = moved(places, scan.grid.index_to(scan.classes_grid))
@@ -73,6 +76,14 @@ def draw_batch(scans: list[TrainingScan], plan: Plan, step: int) -> tuple[Tensor
         image = sample_linear(scan.voxels, places)
         images.append(vary_intensity(image, classes[-1], plan, rng))
     return torch.stack(images)[:, None], torch.stack(classes).long()
+
+
+def _draw_scans(scans: list[TrainingScan], plan: Plan, rng: np.random.Generator) -> NDArray[Any]:
+    empty = np.array([not scan.organ_places for scan in scans])
+    if plan.empty_scans is None or empty.all() or not empty.any():
+        return rng.choice(len(scans), plan.batch, replace=len(scans) < plan.batch)
+    chances = np.where(empty, plan.empty_scans / empty.sum(), (1 - plan.empty_scans) / (~empty).sum())
+    return rng.choice(len(scans), plan.batch, p=chances)
 
 
 def _draw_places(scan: TrainingScan, shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:

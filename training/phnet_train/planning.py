@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phnet.errors import PHNetError
-from phnet.model.description import Recipe
+from phnet.model.description import Description, Recipe
 from phnet.networks.settings import (
     PRESETS,
     EPTNetSettings,
@@ -86,6 +86,20 @@ def make_plan(
         batch = min(max(_BATCH_VOXELS // math.prod(plan.patch), 2), _LARGEST_BATCH)
         plan = replace(plan, batch=batch)
     return plan if "token_grid" in named else with_network(plan, plan.network)
+
+
+def fine_tuning_plan(model: Description, modality: str, data: Survey, changes: Changes) -> Plan:
+    """The model's own network and recipe, with gentle steps and its norms as they are."""
+    (stage,) = model.stages
+    if model.channels != (modality,):
+        raise PHNetError(f"The model is for {model.channels[0]}, and the data set is {modality}.")
+    shape = data.extent_mm / stage.recipe.spacing_mm
+    patch = stage.window or _patch(stage.network, shape, _PATCH_VOXELS["fast"])
+    base = Plan(stage.recipe, stage.network, patch, bool(stage.window))
+    plan = changed(Plan, asdict(replace(base, learning_rate=0.002, frozen_norms=1)), changes)
+    if plan.network != stage.network:
+        raise PHNetError("A plan cannot change the network of the model that it fine-tunes.")
+    return plan
 
 
 def with_network(plan: Plan, network: NetworkSettings) -> Plan:

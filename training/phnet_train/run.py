@@ -11,8 +11,9 @@ from statistics import fmean
 from phnet.errors import PHNetError
 from phnet.files import writing
 from phnet.inference.device import choose_device
-from phnet.model.description import Description
+from phnet.model.description import Card, Description
 from phnet.model.file import Model, save_model
+from phnet.organs import Organ
 from phnet_train.checkpoint import Budget, RunState, load_checkpoint
 from phnet_train.dataset import Case, Dataset, split
 from phnet_train.evaluation import score_model, with_accuracy
@@ -20,7 +21,7 @@ from phnet_train.learner import Learner
 from phnet_train.loop import run_loop
 from phnet_train.patches import TrainingScan
 from phnet_train.plan import Changes, Plan, as_json, changed
-from phnet_train.planning import make_plan, survey
+from phnet_train.planning import fine_tuning_plan, make_plan, survey
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +40,7 @@ class Request:
     architecture: str | None = None
     preset: str | None = None
     resume: bool = False
+    start: Model | None = None  # to fine-tune
     device: str = "auto"
 
     @property
@@ -53,6 +55,8 @@ class Request:
         """The preset, fitted to the fold's training cases, with the user's changes."""
         training, _ = split(self.dataset.cases("Tr"), self.fold)
         data = survey(map(self.dataset.read, training), self.dataset.modality)
+        if self.start:
+            return fine_tuning_plan(self.start.description, self.dataset.modality, data, self.changes or {})
         return make_plan(data, self.changes or {}, self.architecture, self.preset)
 
     def budget_for(self, plan: Plan) -> Budget:
@@ -78,11 +82,14 @@ def train(request: Request, plan: Plan | None = None, validate: bool = True) -> 
         state, tensors = _begun(request, plan or request.proposed_plan(), training), {}
     plan = state.plan
 
-    description = Description((dataset.modality,), (plan.stage,), dataset.organs, dataset.card)
+    scans = [TrainingScan.of(*dataset.read(case), plan.recipe, device) for case in training]
+    organs = tuple(_with_least_size(organ, scans) for organ in dataset.organs)
+    description = Description((dataset.modality,), (plan.stage,), organs, dataset.card)
     learner = Learner(description, plan, device)
     if tensors:
         learner.restore(tensors)
-    scans = [TrainingScan.of(*dataset.read(case), plan.recipe, device) for case in training]
+    elif request.start:
+        learner.start_from(request.start)
     logger.info("Training on %d cases on the %s, from step %d.", len(scans), device, state.step)
     state = run_loop(
         learner,
@@ -96,12 +103,30 @@ def train(request: Request, plan: Plan | None = None, validate: bool = True) -> 
         return False
 
     history = f"{state.step} steps of {plan.batch} patches, from {len(training)} scans"
-    description = replace(description, card=replace(dataset.card, training=history))
+    card = replace(dataset.card, training=history)
+    description = replace(description, card=_inheriting(card, state.earlier))
     model = _validated(Model(description, learner.model.networks), request, validation)
     save_model(model, request.model_file)
     request.checkpoint.unlink()
     logger.info("Wrote %s after %.1f minutes of training.", request.model_file, state.seconds / 60)
     return True
+
+
+def _with_least_size(organ: Organ, scans: list[TrainingScan]) -> Organ:
+    """A tenth of the smallest in training, which leaves room for a child's or a shrunken organ."""
+    smallest = min((s.organ_ml[organ.name] for s in scans if organ.name in s.organ_ml), default=0)
+    return replace(organ, least_ml=round(smallest / 10, 2)) if organ.clean_up == "largest" else organ
+
+
+def _inheriting(card: Card, earlier: Card | None) -> Card:
+    """A fine-tuned model still owes its credit, and keeps its terms, to the data before."""
+    if earlier is None:
+        return card
+    credit, terms = (
+        new if old in new else f"{new} {old}".strip()
+        for old, new in ((earlier.credit, card.credit), (earlier.terms, card.terms))
+    )
+    return replace(card, credit=credit, terms=terms, training=f"{earlier.training}; then {card.training}")
 
 
 def _validated(model: Model, request: Request, cases: list[Case]) -> Model:
@@ -121,7 +146,9 @@ def _begun(request: Request, plan: Plan, training: list[Case]) -> RunState:
     with writing(saved) as draft:
         draft.write_text(json.dumps(asdict(plan), indent=2) + "\n")
     logger.info("Plan: %s", as_json(plan))
-    return RunState(plan, request.budget_for(plan), request.fold, request.dataset.digest(training))
+    earlier = request.start.description.card if request.start else None
+    digest = request.dataset.digest(training)
+    return RunState(plan, request.budget_for(plan), request.fold, digest, earlier)
 
 
 def _resumed(state: RunState, request: Request, data_digest: str) -> RunState:

@@ -9,7 +9,7 @@ from scipy import ndimage
 from phnet.inference.decision import Decision
 from phnet.inference.prepare import Prepared
 from phnet.organs import Organ
-from phnet.volume import Segmentation, Volume, box_around
+from phnet.volume import Segmentation, Volume, box_around, touches_edge
 from phnet.volume.resample import resample, rotate
 
 
@@ -28,7 +28,12 @@ def restore(
         box = box_around(won, margin=1)
         if box is None:
             continue
-        inside = _largest_piece(won[box]) if organ.clean_up == "largest" else won[box]
+        inside = won[box]
+        if organ.clean_up == "largest":
+            inside = _largest_piece(inside)
+            # The box has a margin, so a piece reaches its side only where the scan ends.
+            if inside.sum() * grid.voxel_ml < organ.least_ml and not touches_edge(inside):
+                continue
         lead = np.where(inside, decision.lead[box], -decision.lead[box])
         field = Volume(lead, grid.cropped(box).ijk_to_ras)
         if not grid.matches(prepared.scan_aligned):

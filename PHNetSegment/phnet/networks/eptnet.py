@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from phnet.networks.convolution import leaky_unit
 from phnet.networks.dpt import DPT
 from phnet.networks.ewg import EdgeWeightGuidance, priority
-from phnet.networks.network import Network, Supervised, class_head
+from phnet.networks.network import Network, Supervised, ClassHead
 from phnet.networks.settings import EPTNetSettings
 
 _UNSUPERVISED_LEVELS = 2  # the deepest, as in nnU-Net: too few voxels to hold an organ
@@ -24,7 +24,7 @@ class EPTNet(Network):
         self.encoder = nn.ModuleList(_encoder_level(settings, n, channels) for n in levels)
         self.decoder = nn.ModuleList(DecoderLevel(settings, n) for n in levels[:-1])
         supervised = widths[:-_UNSUPERVISED_LEVELS] or widths[:1]
-        self.heads = nn.ModuleList(class_head(width, classes) for width in supervised)
+        self.heads = nn.ModuleList(ClassHead(width, classes) for width in supervised)
         self.ewg = self.edge_head = None
         if settings.edge_guidance:
             self.ewg = EdgeWeightGuidance(widths[0], widths[1], settings.xi)

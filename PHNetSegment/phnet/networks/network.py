@@ -50,8 +50,9 @@ class Network(nn.Module):
         return self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
 
-def class_head(width: int, classes: int) -> nn.Conv3d:
+class ClassHead(nn.Conv3d):
     """It starts out favouring the background, which training then need not spend steps on."""
-    head = nn.Conv3d(width, classes, 1)
-    nn.init.constant_(cast(Tensor, head.bias)[:1], _BACKGROUND_PRIOR)
-    return head
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__(width, classes, 1)
+        nn.init.constant_(cast(Tensor, self.bias)[:1], _BACKGROUND_PRIOR)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from phnet.networks import rivals
 from phnet.networks.convolution import IN_PLANE, THROUGH_PLANE, ConvNorm, ResidualBlock
 from phnet.networks.mlpp import MLPPBlock
-from phnet.networks.network import Network, class_head
+from phnet.networks.network import Network, ClassHead
 from phnet.networks.settings import PHNetSettings
 from phnet.networks.tokens import TokenLevel
 
@@ -30,7 +30,7 @@ class PHNet(Network):
         levels = range(len(settings.widths))
         self.encoder = nn.ModuleList(_encoder_level(settings, n, channels) for n in levels)
         self.decoder = nn.ModuleList(DecoderLevel(settings, n) for n in reversed(levels[:-1]))
-        self.head = class_head(settings.widths[0], classes)
+        self.head = ClassHead(settings.widths[0], classes)
 
     def forward(self, x: Tensor) -> Tensor:
         d, h, w = x.shape[2:]

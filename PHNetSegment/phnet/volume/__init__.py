@@ -1,6 +1,6 @@
 """Voxels with their geometry. Only `resample` needs torch, so it is imported on its own."""
 
-from phnet.volume.grid import Box, Float3, Grid, Int3, box_around
+from phnet.volume.grid import Box, Float3, Grid, Int3, box_around, touches_edge
 from phnet.volume.volume import Segmentation, Volume
 
-__all__ = ["Box", "Float3", "Grid", "Int3", "Segmentation", "Volume", "box_around"]
+__all__ = ["Box", "Float3", "Grid", "Int3", "Segmentation", "Volume", "box_around", "touches_edge"]

@@ -111,3 +111,8 @@ def box_around(mask: NDArray[Any], margin: int = 0) -> Box | None:
         slice(max(int(held[0]) - margin, 0), min(int(held[-1]) + 1 + margin, size))
         for held, size in zip(map(np.flatnonzero, shadows), mask.shape, strict=True)
     )
+
+
+def touches_edge(mask: NDArray[np.bool_]) -> bool:
+    """Whether any voxel of a mask lies on one of its array's six sides."""
+    return any(np.moveaxis(mask, axis, 0)[[0, -1]].any() for axis in range(3))

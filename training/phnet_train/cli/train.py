@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+import phnet
 from phnet.cli.running import Device, DeviceOption, new_app
 from phnet.errors import PHNetError
 from phnet_train.cli import options
@@ -28,6 +29,9 @@ def train(
     cross_validate: Annotated[
         bool, Option("--cross-validate", help="Train all five folds, and score every case.")
     ] = False,
+    start: Annotated[
+        str | None, Option("--from", metavar="NAME|FILE", help="Fine-tune this model.")
+    ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from RUN's checkpoint.")] = False,
     device: DeviceOption = Device.auto,
 ) -> None:
@@ -36,6 +40,8 @@ def train(
         raise PHNetError(f"--fold is one of 0 to 4, or all; not {fold!r}.")
     if fold and cross_validate:
         raise PHNetError("Give --fold or --cross-validate, not both.")
+    if start and (network or preset):
+        raise PHNetError("--from keeps its model's network, so it takes no --network or --preset.")
     budget = options.budget_of(minutes, steps)
     from phnet_train import cross_validation, run
     from phnet_train.dataset import open_dataset
@@ -50,6 +56,7 @@ def train(
         architecture=network and network.value,
         preset=preset and preset.value,
         resume=resume,
+        start=phnet.load_model(start) if start else None,
         device=device,
     )
     if cross_validate and (summary := cross_validation.cross_validate(request)):
