@@ -30,3 +30,11 @@ def run_python(*arguments: object) -> Cost:
             log.seek(0)
             raise RuntimeError(f"{arguments} failed:\n{log.read()}")
     return Cost(seconds, usage.ru_maxrss * 1024 / 1e9)
+
+
+def verdict(targets: dict[str, bool]) -> int:
+    """Print which targets are met, and return the exit status."""
+    print()
+    for target, met in targets.items():
+        print("met:   " if met else "MISSED:", target)
+    return 0 if all(targets.values()) else 1

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from phnet.model.catalogue import DEFAULT_MODEL, find_model, read_description
-from processes import Cost, run_python
+from processes import Cost, run_python, verdict
 
 HERE = Path(__file__).parent
 OURS, MONAI, NNUNET = "PHNetSegment", "MONAI recipe", "nnU-Net"
@@ -57,12 +57,9 @@ def main() -> int:
 
     met = {f"at most {MOST_GB} GB": peak_gb[OURS] <= MOST_GB}
     for name, factor in LEAST_SPEED_UP.items():
-        met[f"{factor}x as fast as the {name}"] = seconds[name] >= factor * seconds[OURS]
-        met[f"a quarter of the {name}'s memory"] = peak_gb[name] >= 4 * peak_gb[OURS]
-    print()
-    for target, passed in met.items():
-        print("met:   " if passed else "MISSED:", target.replace("the nnU", "nnU"))
-    return 0 if all(met.values()) else 1
+        met[f"{factor}x the speed of {name}"] = seconds[name] >= factor * seconds[OURS]
+        met[f"a quarter of the memory of {name}"] = peak_gb[name] >= 4 * peak_gb[OURS]
+    return verdict(met)
 
 
 if __name__ == "__main__":

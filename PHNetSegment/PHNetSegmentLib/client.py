@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import cast
 
 import phnet
-from phnet.messages import Message, receive, send
+from phnet.worker.messages import Message, receive, send
+from PHNetSegmentLib.installer import OWN_PACKAGES
 
 _BREATH_SECONDS = 0.01
 
@@ -25,7 +26,12 @@ class Worker:
     def __init__(self) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `_read` closes it
         self.process = subprocess.Popen(
-            [shutil.which("PythonSlicer") or sys.executable, "-m", "phnet.worker"],
+            [
+                shutil.which("PythonSlicer") or sys.executable,
+                "-m",
+                "phnet.worker",
+                str(OWN_PACKAGES),
+            ],
             cwd=Path(phnet.__file__).parents[1],  # where `-m` looks first
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

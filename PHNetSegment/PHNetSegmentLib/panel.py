@@ -12,14 +12,22 @@ import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
 from phnet.errors import PHNetError
+from phnet.io import ONE_FILE_AN_ORGAN
 from phnet.model.catalogue import DEFAULT_MODEL, bundled_models, read_description
 from phnet.resources import resource
 from PHNetSegmentLib import installer, scene
-from PHNetSegmentLib.logic import Job, PHNetSegmentLogic
+from PHNetSegmentLib.logic import Job, PHNetSegmentLogic, table_beside
 
 _POLL_MILLISECONDS = 15
 _OWN_MODELS_SETTING = "PHNetSegment/ModelFiles"
 _DEVICE_NAMES = {"cpu": "the CPU", "cuda": "the GPU"}
+_FORMAT_NAMES = {
+    "seg.nrrd": "Slicer segmentation (.seg.nrrd)",
+    "nii.gz": "Label map (.nii.gz)",
+    ONE_FILE_AN_ORGAN: "One file an organ",
+    "seg.dcm": "DICOM Segmentation",
+    "rtstruct.dcm": "RT Structure Set",
+}
 
 
 class PHNetSegmentWidget(ScriptedLoadableModuleWidget):
@@ -32,6 +40,9 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget):
         self.layout.addWidget(form)
         self.ui = slicer.util.childWidgetVariables(form)
         self.ui.volumeSelector.setMRMLScene(slicer.mrmlScene)
+        self.ui.segmentationSelector.setMRMLScene(slicer.mrmlScene)
+        for format, name in _FORMAT_NAMES.items():
+            self.ui.formatSelector.addItem(name, format)
         self.timer = qt.QTimer()
         self.timer.interval = _POLL_MILLISECONDS
 
@@ -43,6 +54,8 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget):
 
         self.timer.connect("timeout()", self.onTick)
         self.ui.volumeSelector.connect("currentNodeChanged(vtkMRMLNode*)", self.onVolumeChanged)
+        self.ui.segmentationSelector.connect("currentNodeChanged(vtkMRMLNode*)", self._refresh)
+        self.ui.exportButton.connect("clicked()", self.onExport)
         self.ui.modelSelector.connect("currentIndexChanged(int)", self.onModelChanged)
         self.ui.browseButton.connect("clicked()", self.onBrowse)
         self.ui.segmentButton.connect("clicked()", self.onSegment)
@@ -91,6 +104,35 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget):
                 self.onModelChanged()
                 self.job = self.logic.start(self.ui.volumeSelector.currentNode(), self._model())
 
+    def onExport(self) -> None:
+        with self._reporting():
+            self.job, self.message = None, ""
+            node = self.ui.segmentationSelector.currentNode()
+            volume = scene.source_volume(node) or self.ui.volumeSelector.currentNode()
+            if volume is None:
+                raise PHNetError("Choose the scan that these segments belong to.")
+            format = self.ui.formatSelector.itemData(self.ui.formatSelector.currentIndex)
+            if installer.install_with_consent(
+                {**installer.TO_SEGMENT, **installer.TO_EXPORT[format]}
+            ) and (path := self._askWhere(format)):
+                self.job = self.logic.startExport(node, volume, path, format, overwrite=True)
+
+    def _askWhere(self, format: str) -> Path | None:
+        """The dialog asks before it replaces the name typed, but not the others that we write."""
+        ending = "" if format == ONE_FILE_AN_ORGAN else f".{format}"
+        kinds = f"{_FORMAT_NAMES[format].partition(' (')[0]} (*{ending})"
+        typed = qt.QFileDialog.getSaveFileName(self.parent, "Export", f"organs{ending}", kinds)
+        if not typed:
+            return None
+        path = Path(typed if typed.lower().endswith(ending) else typed + ending)
+        unasked = [
+            p
+            for p in (path, table_beside(path, format))
+            if p.is_dir() or (p.exists() and p != Path(typed))
+        ]
+        question = f"Replace {' and '.join(p.name for p in unasked)}?"
+        return path if not unasked or slicer.util.confirmOkCancelDisplay(question) else None
+
     def onCancel(self) -> None:
         with self._reporting():
             self.logic.cancel()
@@ -100,7 +142,8 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget):
             running = self.logic.job
             self.logic.poll()
             if running and running.node:
-                scene.show(running.node, running.volume_node)
+                scene.show(running.node, scene.source_volume(running.node))
+                self.ui.segmentationSelector.setCurrentNode(running.node)
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -114,13 +157,16 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget):
         finally:
             self._refresh()
 
-    def _refresh(self) -> None:
+    def _refresh(self, changed: object = None) -> None:
         running = self.logic.job
         for widget in (self.ui.volumeSelector, self.ui.modelSelector, self.ui.browseButton):
             widget.enabled = not running
         has_scan = self.ui.volumeSelector.currentNode() is not None
         self.ui.segmentButton.enabled = has_scan and not running
-        self.ui.progressBar.visible = self.ui.cancelButton.visible = running is not None
+        segmenting = running is not None and running.kind == "segment"
+        self.ui.progressBar.visible = self.ui.cancelButton.visible = segmenting
+        self.ui.exportBox.visible = self.ui.segmentationSelector.currentNode() is not None
+        self.ui.exportButton.enabled = not running
         self.ui.progressBar.value = round(100 * running.done) if running else 0
         self.ui.statusLabel.text = self._status(has_scan)
         if not self.logic.waiting:
@@ -130,6 +176,8 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget):
 
     def _status(self, has_scan: bool) -> str:
         device = _DEVICE_NAMES.get(self.logic.device or "")
+        if self.logic.job and self.logic.job.kind == "export":
+            return "Exporting…"
         if self.logic.job:
             return f"Segmenting on {device}…" if device else "Starting…"
         if self.message or self.job:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from phnet.inference.pipeline import segment as segment
     from phnet.io import read_volume as read_volume
     from phnet.io import write_segmentation as write_segmentation
+    from phnet.measurement import measure as measure
     from phnet.model.file import Model as Model
     from phnet.model.file import load_model as load_model
     from phnet.organs import Organ as Organ
@@ -31,6 +32,7 @@ _HOMES = {
     "Segmentation": "volume",
     "Volume": "volume",
     "load_model": "model.file",
+    "measure": "measurement",
     "read_volume": "io",
     "segment": "inference.pipeline",
     "write_preview": "pictures.preview",

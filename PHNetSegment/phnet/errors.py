@@ -3,3 +3,7 @@
 
 class PHNetError(Exception):
     """A problem with a user's file or request. The message is complete, and is shown as it is."""
+
+
+class NoScanError(PHNetError):
+    """A folder or zip file holds no scan of the kind wanted. In a tree, that is no fault."""

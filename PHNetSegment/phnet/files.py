@@ -19,17 +19,22 @@ def writing(path: Path) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix=".phnet-", dir=path.parent) as folder:
             draft = Path(folder, path.name)
             yield draft
-            draft.replace(path)
+            if draft.is_dir() and path.is_dir():  # what else is in there is not ours to remove
+                for file in draft.iterdir():
+                    file.replace(path / file.name)
+            else:
+                draft.replace(path)
     except OSError as error:
         raise PHNetError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def check_target(path: Path, overwrite: bool = False) -> None:
+def check_target(path: Path, overwrite: bool = False, folder: bool = False) -> None:
     """Raise if `path` is taken or cannot be written, so that no work is done in vain."""
-    if os.path.isdir(path):
-        raise PHNetError(f"Cannot write {path}: it is a folder.")
+    if os.path.exists(path) and os.path.isdir(path) != folder:
+        raise PHNetError(f"Cannot write {path}: it is a {'file' if folder else 'folder'}.")
     if os.path.lexists(path) and not overwrite:
         raise PHNetError(f"{path} exists already. Choose another name, or ask to overwrite it.")
-    folder = next(parent for parent in path.absolute().parents if os.path.exists(parent))
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise PHNetError(f"Cannot write {path}: {folder} is no folder that you may write in.")
+    places = [path, *path.absolute().parents] if folder else path.absolute().parents
+    nearest = next(place for place in places if os.path.exists(place))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise PHNetError(f"Cannot write {path}: {nearest} is no folder that you may write in.")

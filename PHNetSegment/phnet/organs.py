@@ -18,6 +18,15 @@ class Code:
     value: str
     meaning: str
 
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[0-9]{6,16}", self.value) or not re.fullmatch(
+            r"[^~^|\\\0-\x1f]+", self.meaning
+        ):
+            raise ValueError(f"{self.value!r:.30} {self.meaning!r:.70} is no SNOMED CT concept")
+
+
+SIDES: dict[Side, Code] = {"left": Code("7771000", "Left"), "right": Code("24028007", "Right")}
+
 
 @dataclass(frozen=True)
 class Organ:
@@ -48,13 +57,25 @@ class Organ:
         """The organ as a `TerminologyEntry` tag of Slicer's, if it has a code."""
         if self.snomed is None:
             return None
-        side = {"left": "SCT^7771000^Left", "right": "SCT^24028007^Right", None: "^^"}[self.side]
+        side = f"SCT^{SIDES[self.side].value}^{SIDES[self.side].meaning}" if self.side else "^^"
         return (
             "Segmentation category and type - DICOM master list"
             "~SCT^123037004^Anatomical Structure"
             f"~SCT^{self.snomed.value}^{self.snomed.meaning}~{side}"
             "~Anatomic codes - DICOM master list~^^~^^"
         )
+
+
+def from_terminology(tag: str) -> tuple[Code | None, Side | None]:
+    """The code and the side in a `TerminologyEntry` tag."""
+    parts = [part.split("^") for part in tag.split("~")[2:4]]
+    if len(parts) != 2 or len(parts[0]) != 3 or parts[0][0] != "SCT":
+        return None, None
+    side = next((name for name, code in SIDES.items() if code.value in parts[1]), None)
+    try:
+        return Code(*parts[0][1:]), side
+    except ValueError:
+        return None, side
 
 
 # Each is one connected piece in a patient. Neighbours have colours that are easy to tell apart.

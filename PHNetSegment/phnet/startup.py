@@ -3,14 +3,30 @@
 from __future__ import annotations
 
 import gc
+import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
-def use_huge_pages() -> None:
-    """Call before torch allocates. On Linux, page faults otherwise take a third of a pass."""
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+def tune_process() -> None:
+    """Call before torch is imported. What the user has set stays."""
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages, which spare Linux page faults
+    if cores := _cores_allowed():
+        os.environ.setdefault("OMP_NUM_THREADS", str(cores))
+
+
+def _cores_allowed() -> int | None:
+    """A container's share, if that is under half of the machine, whose cores torch would count."""
+    try:
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+    except (OSError, ValueError):  # no such file, or "max"
+        return None
+    cores = math.ceil(quota / period)
+    return cores if 2 * cores <= (os.cpu_count() or 1) else None
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from phantoms import (
     threshold_model,
 )
 from phnet import PHNetError, Volume, segment
-from phnet.inference import run
+from phnet.inference import pipeline, run
 from phnet.inference.decision import decide
 from phnet.inference.device import choose_device
 from phnet.inference.prepare import prepare
@@ -159,16 +159,30 @@ def test_a_gpu_that_cannot_convolve_is_passed_over_or_refused(monkeypatch, caplo
         choose_device("cuda")
 
 
-def test_a_full_gpu_hands_over_to_the_cpu(model, monkeypatch, caplog):
-    def dtype_unless_full(device):
-        if device.type == "cuda":
-            raise torch.cuda.OutOfMemoryError("CUDA out of memory")
-        return torch.float32
+@pytest.mark.parametrize(
+    ("error", "fits", "devices", "said"),
+    [
+        (torch.cuda.OutOfMemoryError("CUDA out of memory"), 500, ["cuda"] * 2, "smaller slabs"),
+        (torch.cuda.OutOfMemoryError("CUDA out of memory"), 0, ["cuda", "cuda", "cpu"], "CPU"),
+        (NotImplementedError("no ConvTranspose3D on MPS"), 0, ["cuda", "cpu"], "CPU"),
+    ],
+)
+def test_a_failing_gpu_gets_smaller_slabs_and_then_hands_over(
+    model, monkeypatch, caplog, error, fits, devices, said
+):
+    tried = []
 
-    monkeypatch.setattr(run, "fastest_dtype", dtype_unless_full)
-    monkeypatch.setattr("phnet.inference.pipeline.choose_device", lambda _: torch.device("cuda"))
+    def run_model(model, volume, device, memory_mb, progress):
+        tried.append(device.type)
+        if device.type != "cpu" and memory_mb > fits:
+            raise error
+        return run.run_model(model, volume, torch.device("cpu"), memory_mb, progress)
+
+    monkeypatch.setattr(pipeline, "run_model", run_model)
+    monkeypatch.setattr(pipeline, "choose_device", lambda name: torch.device("cuda"))
     assert_balls_found(phantom(), segment(phantom(), model))
-    assert "out of memory" in caplog.text
+    assert tried == devices
+    assert said in caplog.text
 
 
 def test_scores_that_overflow_give_a_message_and_no_empty_mask():

@@ -89,7 +89,9 @@ def test_a_flipped_bit_in_compressed_voxels_is_noticed(tmp_path, ending):
         read_volume(path)
 
 
-@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "zipped.nii.gz", "a.nrrd", "a.txt"])
+@pytest.mark.parametrize(
+    "name", ["a.nii", "a.nii.gz", "zipped.nii.gz", "a.nrrd", "a.mha", "a.zip", "a.dcm", "a.txt"]
+)
 def test_a_file_that_is_no_image_is_refused(tmp_path, name):
     text = b"Dear colleague, " * 100
     (tmp_path / name).write_bytes(gzip.compress(text) if "zipped" in name else text)
@@ -111,7 +113,7 @@ def test_a_garbled_nifti_header_is_read_or_refused_but_never_crashes(tmp_path_fa
     assert outcome
 
 
-@pytest.mark.parametrize("ending", [".nii", ".nrrd"])
+@pytest.mark.parametrize("ending", [".nii", ".nrrd", ".mha"])
 @pytest.mark.parametrize(
     ("shape", "vector", "cause"),
     [
@@ -166,7 +168,7 @@ def test_an_existing_file_is_kept_unless_asked(tmp_path):
 
 
 def test_a_full_disk_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):
-    def fill_the_disk(volume, path):
+    def fill_the_disk(export, path):
         path.write_bytes(b"half")
         raise OSError(28, "No space left on device")
 

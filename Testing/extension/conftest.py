@@ -25,3 +25,4 @@ def open_panel():
     for panel in panels:
         panel.cleanup()
         panel.ui.volumeSelector.setMRMLScene(None)
+        panel.ui.segmentationSelector.setMRMLScene(None)

@@ -14,7 +14,7 @@ from host.slice_view import SliceView
 from phantoms import AXIS_ORDERS, ORGANS, dice, phantom, save_nifti, stored_as, untrained_eptnet
 from phnet import PHNetError, load_model, segment
 from phnet.model.file import save_model
-from PHNetSegmentLib import scene
+from PHNetSegmentLib import scene, volumes
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,7 @@ def test_segments_follow_the_volumes_transform(logic, volume, threshold_file, wa
     transform.SetAndObserveTransformToParent(warp if warped else turn)
     volume.SetAndObserveTransformNodeID(transform.GetID())
 
-    middle = scene.volume_from_node(volume).ijk_to_ras @ (49.5, 41.5, 19.5, 1)
+    middle = volumes.as_shown(volume)[0].ijk_to_ras @ (49.5, 41.5, 19.5, 1)
     assert middle[:3] == pytest.approx((40, -70, 200), abs=4 if warped else 1e-3)
     node = logic.segment(volume, threshold_file)
     assert node.GetParentTransformNode() is transform

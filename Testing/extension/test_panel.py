@@ -104,19 +104,22 @@ def test_packages_are_installed_only_with_consent(open_panel, phantom_file, monk
     torch_logic = SimpleNamespace(installTorch=lambda: calls.append("torch"))
     extension = SimpleNamespace(PyTorchUtilsLogic=lambda: torch_logic, __spec__=True)
     monkeypatch.setitem(sys.modules, "PyTorchUtils", extension)
-    monkeypatch.setattr(installer, "missing_packages", lambda: [] if len(calls) == 2 else missing)
+    monkeypatch.setattr(
+        installer, "missing_packages", lambda *needs: [] if len(calls) == 2 else missing
+    )
     monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", lambda text: consent)
     monkeypatch.setattr(slicer.util, "pip_install", calls.append)
     host.load_volume(phantom_file)
     panel = open_panel()
     assert panel.logic.worker is None
     panel.ui.segmentButton.click()
-    assert calls == (["torch", ["--no-deps", "einops"]] if consent else [])
+    einops = ["--no-deps", "--upgrade", "--target", str(installer.OWN_PACKAGES), "einops>=0.8"]
+    assert calls == (["torch", einops] if consent else [])
     assert (panel.logic.job is not None) == consent
 
 
 def test_without_the_pytorch_extension_the_panel_asks_for_it(open_panel, phantom_file, monkeypatch):
-    monkeypatch.setattr(installer, "missing_packages", lambda: ["torch"])
+    monkeypatch.setattr(installer, "missing_packages", lambda *needs: ["torch"])
     host.load_volume(phantom_file)
     ui = open_panel().ui
     ui.segmentButton.click()

@@ -72,6 +72,8 @@ class QFileDialog:
     def getOpenFileName(cls, parent, caption, folder, kinds, /):
         return cls.answer
 
+    getSaveFileName = getOpenFileName
+
 
 def module(custom_widgets):
     def loader():
@@ -101,7 +103,7 @@ def keep_settings_in(folder):
 def panel_frame():
     frame = QtWidgets.QWidget()
     frame.setLayout(QtWidgets.QVBoxLayout())
-    frame.resize(400, 270)
+    frame.resize(400, 370)
     return wrap(frame)
 
 

@@ -27,19 +27,21 @@ app = new_app()
 
 @app.command()
 def add_heads(abdomen: Path, clone: Path, output: Path) -> None:
-    """Copy the data set ABDOMEN to OUTPUT, with scans from CLONE, a checkout of ababier/open-kbp."""
+    """Copy the data set ABDOMEN to OUTPUT, with scans from CLONE, a clone of ababier/open-kbp."""
     check_target(output)
     patients = (clone / "provided-data" / "train-pats" / f"pt_{n}" for n in range(1, 201))
     usable = [p for p in patients if (p / "ct.csv").exists() and (p / "Mandible.csv").exists()]
     if len(usable) < SCANS or not (abdomen / "dataset.json").exists():
-        raise PHNetError(f"{abdomen} must be what prepare.py wrote, and {clone} OpenKBP's checkout.")
+        raise PHNetError(
+            f"{abdomen} must be what prepare.py wrote, and {clone} OpenKBP's checkout."
+        )
     with writing(output) as draft:
         shutil.copytree(abdomen, draft)
         for patient in usable[:SCANS]:
             scan, name = read_head(patient), f"head_{patient.name}"
-            nifti.write(scan, draft / "imagesTr" / f"{name}_0000.nii.gz")
+            nifti.write_volume(scan, draft / "imagesTr" / f"{name}_0000.nii.gz")
             nothing = Volume(np.zeros(scan.voxels.shape, np.uint8), scan.ijk_to_ras)
-            nifti.write(nothing, draft / "labelsTr" / f"{name}.nii.gz")
+            nifti.write_volume(nothing, draft / "labelsTr" / f"{name}.nii.gz")
         description = json.loads((draft / "dataset.json").read_text())
         description["reference"] += CREDIT
         description["numTraining"] += SCANS

@@ -63,7 +63,7 @@ def prepare(clone: Path, output: Path) -> None:
             for voxels, kind, ending in ((scan, "images", "_0000"), (mask, "labels", "")):
                 path = draft / f"{kind}{case['part']}" / f"{case['name']}{ending}.nii.gz"
                 path.parent.mkdir(parents=True, exist_ok=True)
-                nifti.write(Volume(voxels, ijk_to_ras), path)
+                nifti.write_volume(Volume(voxels, ijk_to_ras), path)
         counts = {"numTraining": sum(case["part"] == "Tr" for case in cases)}
         (draft / "dataset.json").write_text(json.dumps(DESCRIPTION | counts, indent=2))
 

@@ -82,7 +82,9 @@ def _draw_scans(scans: list[TrainingScan], plan: Plan, rng: np.random.Generator)
     empty = np.array([not scan.organ_places for scan in scans])
     if plan.empty_scans is None or empty.all() or not empty.any():
         return rng.choice(len(scans), plan.batch, replace=len(scans) < plan.batch)
-    chances = np.where(empty, plan.empty_scans / empty.sum(), (1 - plan.empty_scans) / (~empty).sum())
+    chances = np.where(
+        empty, plan.empty_scans / empty.sum(), (1 - plan.empty_scans) / (~empty).sum()
+    )
     return rng.choice(len(scans), plan.batch, p=chances)
 
 

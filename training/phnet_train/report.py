@@ -11,9 +11,10 @@ from statistics import fmean, stdev
 from scipy import stats
 
 from phnet.errors import PHNetError
+from phnet.tables import write_csv
 from phnet_train.evaluation import Score, by_organ
 from phnet_train.metrics import Agreement
-from phnet_train.tables import aligned, plus_minus, write_csv, write_text
+from phnet_train.tables import aligned, plus_minus, write_text
 
 FILES = CASES_FILE, ORGANS_FILE, SUMMARY_FILE = "cases.csv", "organs.csv", "summary.txt"
 METRICS = [field.name for field in fields(Agreement)]

@@ -56,7 +56,9 @@ class Request:
         training, _ = split(self.dataset.cases("Tr"), self.fold)
         data = survey(map(self.dataset.read, training), self.dataset.modality)
         if self.start:
-            return fine_tuning_plan(self.start.description, self.dataset.modality, data, self.changes or {})
+            return fine_tuning_plan(
+                self.start.description, self.dataset.modality, data, self.changes or {}
+            )
         return make_plan(data, self.changes or {}, self.architecture, self.preset)
 
     def budget_for(self, plan: Plan) -> Budget:
@@ -115,7 +117,9 @@ def train(request: Request, plan: Plan | None = None, validate: bool = True) -> 
 def _with_least_size(organ: Organ, scans: list[TrainingScan]) -> Organ:
     """A tenth of the smallest in training, which leaves room for a child's or a shrunken organ."""
     smallest = min((s.organ_ml[organ.name] for s in scans if organ.name in s.organ_ml), default=0)
-    return replace(organ, least_ml=round(smallest / 10, 2)) if organ.clean_up == "largest" else organ
+    return (
+        replace(organ, least_ml=round(smallest / 10, 2)) if organ.clean_up == "largest" else organ
+    )
 
 
 def _inheriting(card: Card, earlier: Card | None) -> Card:
@@ -126,7 +130,9 @@ def _inheriting(card: Card, earlier: Card | None) -> Card:
         new if old in new else f"{new} {old}".strip()
         for old, new in ((earlier.credit, card.credit), (earlier.terms, card.terms))
     )
-    return replace(card, credit=credit, terms=terms, training=f"{earlier.training}; then {card.training}")
+    return replace(
+        card, credit=credit, terms=terms, training=f"{earlier.training}; then {card.training}"
+    )
 
 
 def _validated(model: Model, request: Request, cases: list[Case]) -> Model:

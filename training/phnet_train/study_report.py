@@ -10,8 +10,9 @@ from statistics import fmean, stdev
 from matplotlib.figure import Figure
 
 from phnet.files import writing
+from phnet.tables import write_csv
 from phnet_train.ablation import Outcome
-from phnet_train.tables import aligned, plus_minus, write_csv, write_text
+from phnet_train.tables import aligned, plus_minus, write_text
 
 _COSTS = {
     "Parameters (M)": ("parameters", 1e6),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import signal
 import sys
 from enum import StrEnum
 from typing import Annotated
@@ -10,7 +11,7 @@ from typing import Annotated
 import typer
 
 from phnet.errors import PHNetError
-from phnet.startup import use_huge_pages
+from phnet.startup import tune_process
 
 
 class Device(StrEnum):
@@ -30,7 +31,8 @@ def new_app() -> typer.Typer:
 
 def run(app: typer.Typer) -> None:
     """Run a command line. A `PHNetError` is shown without a traceback, and exits with 2."""
-    use_huge_pages()
+    tune_process()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that drafts are removed
     logging.basicConfig(format="%(message)s")
     try:
         app()

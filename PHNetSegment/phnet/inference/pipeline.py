@@ -21,6 +21,9 @@ from phnet.volume import Segmentation, Volume
 
 logger = logging.getLogger(__name__)
 
+_CPU_MEMORY_MB = 700  # keeps the whole process, on a usual CT, under 1.25 GB
+_GPU_MEMORY_MB = 4000
+
 
 def segment(
     scan: Volume,
@@ -45,7 +48,7 @@ def segment(
     progress(0.15)
 
     @torch.inference_mode()
-    def decide_on(device: torch.device) -> Decision:
+    def decide_on(device: torch.device, memory_mb: float) -> Decision:
         def runs(n: int, member: Model, prepared: Prepared) -> Iterator[Tensor]:
             def report(done: float) -> None:
                 progress(0.15 + 0.7 * (n + done) / len(members))
@@ -60,22 +63,27 @@ def segment(
             votes.add(member.description, runs(n, member, prepared), prepared.volume.grid)
         return decide(votes.scores(), grid.shape)
 
-    decision = _with_cpu_in_reserve(decide_on, chosen)
+    decision = _with_cpu_in_reserve(decide_on, chosen, memory_mb)
     result = restore(decision, finest, scan, models[0].description.organs)
     progress(1)
     return result
 
 
 def _with_cpu_in_reserve(
-    work: Callable[[torch.device], Decision], device: torch.device
+    work: Callable[[torch.device, float], Decision], device: torch.device, memory_mb: float | None
 ) -> Decision:
-    """If a GPU fills, or its fp16 overflows, the CPU takes over."""
-    if device.type != "cpu":
+    """A full GPU gets smaller slabs. After that, or any other failure, the CPU takes over."""
+    budget = memory_mb or _GPU_MEMORY_MB
+    for attempt in () if device.type == "cpu" else (budget, budget / 16):
         try:
-            return work(device)
-        except (torch.cuda.OutOfMemoryError, FloatingPointError) as error:
-            logger.warning("The GPU failed, so the CPU is used: %.60s", error)
+            return work(device, attempt)
+        except (RuntimeError, FloatingPointError) as error:
+            if attempt == budget and "out of memory" in str(error):
+                logger.warning("The GPU is full, so smaller slabs are tried.")
+                continue
+            logger.warning("The GPU failed, so the CPU is used: %.80s", error)
+            break
     try:
-        return work(torch.device("cpu"))
+        return work(torch.device("cpu"), memory_mb or _CPU_MEMORY_MB)
     except FloatingPointError as error:
         raise PHNetError(f"The model cannot be used: {error}.") from error

@@ -16,12 +16,9 @@ from phnet.networks.convolution import ConvNorm
 from phnet.networks.network import Network
 from phnet.volume import Volume
 
-_CPU_MEMORY_MB = 700  # keeps the whole process, on a usual CT, under 1.25 GB
-_GPU_MEMORY_MB = 4000
-
 
 def run_model(
-    model: Model, volume: Volume, device: torch.device, memory_mb: float | None, progress: Progress
+    model: Model, volume: Volume, device: torch.device, memory_mb: float, progress: Progress
 ) -> Iterator[Tensor]:
     """The (class, depth, height, width) scores of a prepared volume, in runs of slices."""
     dtype = fastest_dtype(device)
@@ -29,7 +26,6 @@ def run_model(
     image = torch.from_numpy(volume.voxels).to(device, dtype)
     if window := model.stage.window:
         return in_tiles(network, image, window, progress)
-    memory_mb = memory_mb or (_CPU_MEMORY_MB if device.type == "cpu" else _GPU_MEMORY_MB)
     values = network.values_per_voxel(len(model.description.organs) + 1)
     slice_mb = math.prod(image.shape[1:]) * values * dtype.itemsize / 1e6
     return in_slabs(network, image, int(memory_mb / slice_mb), progress)

@@ -1,59 +1,109 @@
-"""Reading scans and writing segmentations. A file's ending picks its format.
+"""Reading scans and writing segmentations.
 
-Each format has a module with `read` and `write`, which is imported, with its library, on use.
+Each format has a module, which is imported, with its library, when it is first used. A reader's has
+`read(path)`, and a writer's `write(export, path)`.
 """
 
 from __future__ import annotations
 
 import importlib
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
 from phnet.errors import PHNetError
 from phnet.files import check_target, writing
+from phnet.io.export import Export
 from phnet.volume import Segmentation, Volume
 
-_READERS = {".nii.gz": "nifti", ".nii": "nifti", ".nrrd": "nrrd"}
-_WRITERS = {".nii.gz": "nifti", ".nii": "nifti", ".seg.nrrd": "nrrd"}
+READERS = {".nii.gz": "nifti", ".nii": "nifti"} | dict.fromkeys(
+    (".nrrd", ".nhdr", ".mha", ".mhd"), "itk"
+)
+ONE_FILE_AN_ORGAN = "organs"
+WRITERS = {  # each but the last is also its files' ending
+    "nii.gz": "nifti",
+    "nii": "nifti",
+    "seg.nrrd": "seg_nrrd",
+    "seg.dcm": "dicom.seg",
+    "rtstruct.dcm": "dicom.rtstruct",
+    ONE_FILE_AN_ORGAN: "organ_files",
+}
 
 
-def read_volume(path: str | os.PathLike[str]) -> Volume:
-    """Read a NIfTI or NRRD file, with each voxel where Slicer would put it."""
+def read_volume(
+    path: str | os.PathLike[str],
+    *,
+    series: str | None = None,
+    modality: str | None = None,
+    subfolders: bool = True,
+) -> Volume:
+    """Read NIfTI, NRRD, MetaImage or DICOM, with each voxel where Slicer would put it.
+
+    DICOM is a folder, a zip file or a multi-frame file. Of several series, the one suitable one is
+    taken: `series` picks by number, description or UID, and `modality` by "CT" or "MR".
+    """
     path = Path(path)
-    if not os.path.isfile(path):
-        cause = "it is a folder" if os.path.isdir(path) else "there is no such file"
-        raise PHNetError(f"Cannot read {path}: {cause}.")
-    reader = _module(_format(path, _READERS, "read"))
+    if not os.path.exists(path):
+        raise PHNetError(f"Cannot read {path}: there is no such file.")
     try:
-        volume: Volume = reader.read(path)
+        if ending := file_ending(path):
+            return _module(READERS[ending]).read(path)
+        return _module("dicom.read").read(path, series, modality, subfolders)
     except (OSError, ValueError, PHNetError) as error:
         cause = str(getattr(error, "strerror", None) or error).rstrip(".")
-        raise PHNetError(f"Cannot read {path}: {cause}.") from error
-    return volume
+        kind = type(error) if isinstance(error, PHNetError) else PHNetError
+        raise kind(f"Cannot read {path}: {cause}.") from error
 
 
 def write_segmentation(
-    segmentation: Segmentation, path: str | os.PathLike[str], *, overwrite: bool = False
+    segmentation: Segmentation,
+    path: str | os.PathLike[str],
+    *,
+    format: str | None = None,
+    scan: Volume | None = None,
+    overwrite: bool = False,
 ) -> None:
-    """Write a NIfTI label map, or a Slicer `.seg.nrrd` with names, colours and codes."""
-    path = Path(path)
-    writer = _module(output_format(path))
-    check_target(path, overwrite)
+    """Write in the format of `path`'s ending, or as a folder with `format="organs"`.
+
+    DICOM results refer to their source, so they need the `scan` that was read from DICOM.
+    """
+    write_export(
+        Export((segmentation,), getattr(scan, "series", None)), Path(path), format, overwrite
+    )
+
+
+def write_export(export: Export, path: Path, format: str | None, overwrite: bool) -> None:
+    format = format or format_of(path)
+    if format not in WRITERS:
+        raise PHNetError(f"Cannot write {path}: its format must be one of {', '.join(WRITERS)}.")
+    check_target(path, overwrite, folder=format == ONE_FILE_AN_ORGAN)
     with writing(path) as draft:
-        writer.write(segmentation, draft)
+        _module(WRITERS[format]).write(export, draft)
 
 
-def output_format(path: Path) -> str:
-    """The format that `path` would be written in. Raises if there is none."""
-    return _format(path, _WRITERS, "write")
+def file_ending(path: Path) -> str | None:
+    """The ending by which a file would be read. What has none is taken for DICOM."""
+    return None if os.path.isdir(path) else _ending(path, READERS)
 
 
-def _format(path: Path, formats: dict[str, str], verb: str) -> str:
-    for ending, name in formats.items():
-        if path.name.lower().endswith(ending):
-            return name
-    raise PHNetError(f"Cannot {verb} {path}: its name must end in one of {', '.join(formats)}.")
+def companions(path: Path) -> list[Path]:
+    """The files beside a detached header that bear its name, and so may hold its voxels."""
+    if file_ending(path) not in (".nhdr", ".mhd"):
+        return []
+    return sorted(
+        p for p in path.parent.iterdir() if p.name.startswith(f"{path.stem}.") and p != path
+    )
+
+
+def format_of(path: Path) -> str | None:
+    """The format that an output's ending stands for."""
+    ending = _ending(path, (f".{name}" for name in WRITERS if name != ONE_FILE_AN_ORGAN))
+    return ending and ending[1:]
+
+
+def _ending(path: Path, endings: Iterable[str]) -> str | None:
+    return next((ending for ending in endings if path.name.lower().endswith(ending)), None)
 
 
 def _module(name: str) -> ModuleType:

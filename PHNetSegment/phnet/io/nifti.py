@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import math
 from gzip import BadGzipFile
@@ -15,8 +16,11 @@ from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 from numpy.typing import NDArray
 
-from phnet.io.limits import check_size
-from phnet.volume import Volume
+from phnet.errors import PHNetError
+from phnet.io.export import Export
+from phnet.io.limits import check_extent, check_size
+from phnet.io.rescale import rescaled
+from phnet.volume import Grid, Segmentation, Volume
 from phnet.volume.grid import Matrix
 
 logger = logging.getLogger(__name__)
@@ -30,7 +34,11 @@ def read(path: Path) -> Volume:
         with _open(path, "rb") as file:
             header = _read_header(file)
             ijk_to_ras = _ijk_to_ras(header)
-            return Volume(_scaled(_read_voxels(file, header), header), ijk_to_ras)
+            check_extent(Grid(header.get_data_shape()[2::-1], ijk_to_ras))
+            slope, intercept = header.get_slope_inter()
+            return Volume(
+                rescaled(_read_voxels(file, header), slope or 1, intercept or 0), ijk_to_ras
+            )
     except EOFError as error:
         raise ValueError("it is cut short") from error
     except (isal_zlib.error, BadGzipFile) as error:  # type: ignore[misc]
@@ -39,7 +47,16 @@ def read(path: Path) -> Volume:
         raise ValueError(f"it is damaged, or is no NIfTI file ({error})") from error
 
 
-def write(volume: Volume, path: Path) -> None:
+def write(export: Export, path: Path) -> None:
+    if len(export.layers) > 1:
+        raise PHNetError(
+            "Some segments overlap, which one label map cannot hold. Choose another format."
+        )
+    write_volume(export.layers[0], path)
+
+
+def write_volume(volume: Volume, path: Path) -> None:
+    """A segmentation's organs go into a comment extension, as JSON: {"labels": {"liver": 5}}."""
     image = nibabel.Nifti1Image(volume.voxels.T, volume.ijk_to_ras)
     image.set_sform(volume.ijk_to_ras, "scanner")
     if _is_orthogonal(volume.ijk_to_ras):
@@ -49,6 +66,9 @@ def write(volume: Volume, path: Path) -> None:
             "Slicer opens no NIfTI file on this scan's sheared grid. It opens .seg.nrrd."
         )
     image.header.set_xyzt_units("mm")
+    if isinstance(volume, Segmentation):
+        names = json.dumps({"labels": {organ.name: organ.label for organ in volume.organs}})
+        image.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", names.encode()))
     with _open(path, "wb") as file:
         image.to_stream(file)
 
@@ -63,7 +83,7 @@ def _read_header(file: IO[bytes]) -> nibabel.Nifti1Header:
         if kind.may_contain_header(start):
             header = kind(start[: kind.sizeof_hdr], check=False)
             dtype = header.get_data_dtype()
-            check_size(header.get_data_shape(), len(dtype.names or "v"))
+            check_size(header.get_data_shape(), len(dtype.names or "v"), dtype.itemsize)
             return header
     raise ValueError("it is no NIfTI file")
 
@@ -78,16 +98,6 @@ def _read_voxels(file: Any, header: nibabel.Nifti1Header) -> NDArray[Any]:
             raise EOFError
     file.read(1)
     return voxels.astype(voxels.dtype.newbyteorder("="), copy=False)
-
-
-def _scaled(stored: NDArray[Any], header: nibabel.Nifti1Header) -> NDArray[Any]:
-    """Apply slope and intercept in fp32, which takes half the memory of nibabel's own way."""
-    slope, intercept = header.get_slope_inter()
-    if slope is None or (slope, intercept) == (1, 0):
-        return stored
-    values = np.multiply(stored, slope, dtype=np.float32)
-    values += intercept
-    return values
 
 
 def _ijk_to_ras(header: nibabel.Nifti1Header) -> Matrix:

@@ -90,5 +90,10 @@ class Description:
             raise ValueError("a model needs organs, each with a name and a label of its own")
 
     @property
+    def dicom_modality(self) -> str | None:
+        """Which series of a DICOM study suit the model. None for a name such as "T1"."""
+        return {"CT": "CT", "MR": "MR", "MRI": "MR", "PET": "PT"}.get(self.channels[0])
+
+    @property
     def labels(self) -> dict[str, int]:
         return {organ.name: organ.label for organ in self.organs}

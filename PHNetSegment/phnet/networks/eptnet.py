@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from phnet.networks.convolution import leaky_unit
 from phnet.networks.dpt import DPT
 from phnet.networks.ewg import EdgeWeightGuidance, priority
-from phnet.networks.network import Network, Supervised, ClassHead
+from phnet.networks.network import ClassHead, Network, Supervised
 from phnet.networks.settings import EPTNetSettings
 
 _UNSUPERVISED_LEVELS = 2  # the deepest, as in nnU-Net: too few voxels to hold an organ

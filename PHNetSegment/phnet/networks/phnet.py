@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from phnet.networks import rivals
 from phnet.networks.convolution import IN_PLANE, THROUGH_PLANE, ConvNorm, ResidualBlock
 from phnet.networks.mlpp import MLPPBlock
-from phnet.networks.network import Network, ClassHead
+from phnet.networks.network import ClassHead, Network
 from phnet.networks.settings import PHNetSettings
 from phnet.networks.tokens import TokenLevel
 

@@ -1,6 +1,16 @@
 """Voxels with their geometry. Only `resample` needs torch, so it is imported on its own."""
 
-from phnet.volume.grid import Box, Float3, Grid, Int3, box_around, touches_edge
+from phnet.volume.grid import LPS_TO_RAS, Box, Float3, Grid, Int3, box_around, touches_edge
 from phnet.volume.volume import Segmentation, Volume
 
-__all__ = ["Box", "Float3", "Grid", "Int3", "Segmentation", "Volume", "box_around", "touches_edge"]
+__all__ = [
+    "LPS_TO_RAS",
+    "Box",
+    "Float3",
+    "Grid",
+    "Int3",
+    "Segmentation",
+    "Volume",
+    "box_around",
+    "touches_edge",
+]

@@ -18,6 +18,7 @@ Float3 = tuple[float, float, float]
 Box = tuple[slice, ...]
 Matrix = NDArray[np.float64]
 
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # and back
 _SWAP_I_AND_K = [2, 1, 0, 3]
 
 
@@ -57,6 +58,12 @@ class Grid:
         """Whether the two are the same but for rounding: to a tenth of a voxel throughout."""
         gap = np.abs(self.corners_in(other) - self.corners_in(self)).max()
         return self.shape == other.shape and bool(gap < 0.1)
+
+    def same_slices(self, other: Grid) -> bool:
+        """Whether the two have one shape and one first slice, wherever the other slices lie."""
+        ijk_to_ras = other.ijk_to_ras.copy()
+        ijk_to_ras[:, 2] = self.ijk_to_ras[:, 2]
+        return self.matches(Grid(other.shape, ijk_to_ras))
 
     def derived(self, shape: ArrayLike, steps: ArrayLike, first: ArrayLike) -> Grid:
         """The grid whose index `n` lies at this grid's index `steps @ n + first`."""

@@ -23,15 +23,13 @@ class Message:
     kind: str
     number: int
     fields: dict[str, Any]
-    volume: Volume | None = None
+    volumes: tuple[Volume, ...] = ()
 
 
 def send(pipe: BufferedIOBase, message: Message) -> None:
-    head = {"kind": message.kind, "number": message.number, "fields": message.fields}
-    if volume := message.volume:
-        head["volume"] = volume.voxels.shape, volume.voxels.dtype.str, volume.ijk_to_ras.tolist()
-    pipe.write(json.dumps(head).encode() + b"\n")
-    if volume:
+    layouts = [(v.voxels.shape, v.voxels.dtype.str, v.ijk_to_ras.tolist()) for v in message.volumes]
+    pipe.write(json.dumps([message.kind, message.number, message.fields, layouts]).encode() + b"\n")
+    for volume in message.volumes:
         pipe.write(np.ascontiguousarray(volume.voxels).data.cast("B"))
     pipe.flush()
 
@@ -41,10 +39,9 @@ def receive(pipe: BufferedIOBase) -> Message | None:
     line = pipe.readline()
     if not line.endswith(b"\n"):
         return None
-    head = json.loads(line)
-    if "volume" in head:
-        shape, dtype, ijk_to_ras = head["volume"]
-        head["volume"] = Volume(voxels := np.empty(shape, dtype), np.array(ijk_to_ras))
-        if pipe.readinto(voxels.data.cast("B")) != voxels.nbytes:
+    kind, number, fields, layouts = json.loads(line)
+    volumes = tuple(Volume(np.empty(shape, dtype), matrix) for shape, dtype, matrix in layouts)
+    for volume in volumes:
+        if pipe.readinto(volume.voxels.data.cast("B")) != volume.voxels.nbytes:
             return None
-    return Message(**head)
+    return Message(kind, number, fields, volumes)

@@ -1,31 +1,34 @@
-"""The process that segments for Slicer: `python -m phnet.worker`.
+"""The worker's loop.
 
-A `segment` request names a model and brings a scan. It is answered by `progress` messages, and
-then by a `result` or an `error`. The worker ends the moment that its input closes.
+Each request is answered by `progress` messages, and then by a `result` or an `error`. The worker
+ends the moment that its input closes.
 """
 
 from __future__ import annotations
 
 import os
 import queue
+import sys
 import threading
 import traceback
 from collections.abc import Callable
-from dataclasses import asdict
 from io import BufferedIOBase
 
 import phnet
 from phnet.errors import PHNetError
-from phnet.messages import Message, receive, send
-from phnet.startup import importing, use_huge_pages
-from phnet.volume import box_around
+from phnet.startup import importing, tune_process
+from phnet.worker import tasks
+from phnet.worker.messages import Message, receive, send
+
+_writing = threading.Lock()
 
 
 def main() -> None:
     incoming, outgoing = _take_standard_streams()
     requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
-    use_huge_pages()
+    sys.path[:0] = sys.argv[1:]
+    tune_process()
     with importing():  # now, while the user is still choosing
         from phnet.inference.device import choose_device
 
@@ -50,28 +53,26 @@ def _listen(incoming: BufferedIOBase, requests: queue.SimpleQueue[Message]) -> N
             del request  # or the scan would stay in memory until the next one
     except Exception:
         traceback.print_exc()
-    os._exit(0)  # also in the middle of a convolution: this is how Cancel works
+    with _writing:  # an export is finished first, so that no draft is left
+        os._exit(0)  # also in the middle of a convolution: this is how Cancel works
 
 
 def _answer(request: Message, reply: Callable[[Message], None]) -> None:
     number = request.number
     try:
-        if request.kind != "segment" or request.volume is None:
-            raise PHNetError(f"The worker knows no request {request.kind!r} without a scan.")
-        result = phnet.segment(
-            request.volume,
-            phnet.load_model(request.fields["model"]),
-            progress=lambda done: reply(Message("progress", number, {"done": done})),
-        )
-        labels = result.cropped(box_around(result.voxels) or (slice(1),) * 3)
-        fields = {"organs": [asdict(organ) for organ in result.organs]}
-        reply(Message("result", number, fields, labels))
+        if request.kind == "export":
+            with _writing:
+                result = tasks.export(request)
+        else:
+            result = tasks.segment(
+                request, lambda n: reply(Message("progress", number, {"done": n}))
+            )
+        reply(result)
     except PHNetError as error:
         reply(Message("error", number, {"text": str(error)}))
     except Exception as error:
-        text = f"Segmenting failed: {type(error).__name__}: {error}"
+        text = f"That failed: {type(error).__name__}: {error}"
         reply(Message("error", number, {"text": text, "details": traceback.format_exc()}))
 
 
-if __name__ == "__main__":
-    main()
+main()

@@ -1,0 +1,1 @@
+"""DICOM: series of slices in, and segmentations and structure sets out."""

@@ -1,0 +1,82 @@
+"""The DICOM files of a folder or a zip file. Nothing is unpacked onto the disk."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import pydicom
+from pydicom import Dataset
+
+from phnet.io.limits import check_bytes
+
+_MOST_FILES = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class File:
+    name: str
+    open: Callable[[], IO[bytes]]
+
+    def read(self, pixels: bool) -> Dataset:
+        with self.open() as file:
+            return pydicom.dcmread(file, stop_before_pixels=not pixels, force=True)
+
+
+def looks_like_dicom(file: IO[bytes]) -> bool:
+    """By its marker, or for a file saved without a preamble by a first element of group 2 or 8."""
+    start = file.read(132)
+    return start[128:] == b"DICM" or (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0")
+
+
+def is_visible(path: Path) -> bool:
+    """Not a hidden file, nor the copy that macOS makes of each file in a zip."""
+    return not any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
+
+
+@contextmanager
+def dicom_files(path: Path, recursive: bool = True) -> Iterator[list[File]]:
+    if path.is_file() and path.suffix.lower() == ".zip":
+        try:
+            with zipfile.ZipFile(path) as archive:
+                yield _dicom_only(_in_zip(archive))
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise ValueError(f"the zip file is damaged, cut short or locked ({error})") from error
+    elif path.is_file():
+        yield _dicom_only([on_disk(path, path.name)])
+    else:
+        paths = sorted(path.rglob("*") if recursive else path.iterdir())
+        named = ((p, p.relative_to(path)) for p in paths if p.is_file())
+        yield _dicom_only([on_disk(p, str(name)) for p, name in named if is_visible(name)])
+
+
+def on_disk(path: Path, name: str) -> File:
+    return File(name, lambda: path.open("rb"))
+
+
+def _in_zip(archive: zipfile.ZipFile) -> list[File]:
+    members = [m for m in archive.infolist() if not m.is_dir() and is_visible(Path(m.filename))]
+    check_bytes(sum(member.file_size for member in members))
+
+    def opened(member: zipfile.ZipInfo) -> IO[bytes]:
+        return io.BytesIO(archive.read(member))  # pydicom seeks, which a zip does slowly
+
+    return [File(member.filename, partial(opened, member)) for member in members]
+
+
+def _dicom_only(files: list[File]) -> list[File]:
+    if len(files) > _MOST_FILES:
+        raise ValueError(f"it holds {len(files):,} files, and the limit is {_MOST_FILES:,}")
+    kept = []
+    for candidate in files:
+        with candidate.open() as file:
+            if looks_like_dicom(file):
+                kept.append(candidate)
+    return kept

@@ -1,0 +1,99 @@
+"""Writing a DICOM Segmentation (SEG), through highdicom."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from pathlib import Path
+
+import highdicom
+import numpy as np
+from highdicom.color import CIELabColor
+from highdicom.sr import CodedConcept
+from pydicom import Dataset
+from pydicom.sr.coding import Code
+
+import phnet
+from phnet.errors import PHNetError
+from phnet.io.dicom import source
+from phnet.io.dicom.series import Series
+from phnet.io.export import Export, Method
+from phnet.organs import Organ
+
+_ARTIFICIAL_INTELLIGENCE = Code("123110", "DCM", "Artificial Intelligence")
+
+warnings.filterwarnings("ignore", module="highdicom")  # they quote the patient's name
+
+
+def write(export: Export, path: Path) -> None:
+    """Binary frames on the source slices, without the empty ones."""
+    series, found = source.source_of(export), export.found()
+    if not found:
+        raise PHNetError("No organ was found, and a DICOM segmentation cannot be empty.")
+    images, places = _images(export, series)
+    indices = series.stack.even_indices[places]
+    if len(export.layers) == 1:
+        numbers = np.zeros(256, np.uint8)
+        numbers[[organ.label for _, organ in found]] = range(1, len(found) + 1)
+        pixels = np.stack([numbers[export.layers[0].voxels[index]] for index in indices])
+    else:
+        pixels = np.stack([layer.voxels[indices] == organ.label for layer, organ in found], -1)
+    result = highdicom.seg.Segmentation(
+        source_images=images,
+        pixel_array=pixels,
+        segmentation_type="BINARY",
+        segment_descriptions=[
+            _description(n, organ, export.method(organ)) for n, (_, organ) in enumerate(found, 1)
+        ],
+        series_instance_uid=highdicom.UID(),
+        series_number=source.SERIES_NUMBER,
+        sop_instance_uid=highdicom.UID(),
+        instance_number=1,
+        manufacturer=source.PRODUCT,
+        manufacturer_model_name=source.PRODUCT,
+        software_versions=phnet.__version__,
+        device_serial_number="none",
+        content_label="ORGANS",
+        series_description=source.DESCRIPTION,
+        specific_character_set="ISO_IR 192",
+    )
+    result.save_as(path)
+
+
+def _images(export: Export, series: Series) -> tuple[list[Dataset], list[int]]:
+    """The source files to refer to, and the place in the series of each of their frames."""
+    frames = series.frames
+    if "PerFrameFunctionalGroupsSequence" not in series.header:
+        used = np.any([layer.voxels.any(axis=(1, 2)) for layer in export.layers], axis=0)
+        places = np.flatnonzero(used[series.stack.even_indices]).tolist()
+        return [_completed(frames[place].header) for place in places], places
+    if len(frames) != series.header.NumberOfFrames or len({f.file for f in frames}) > 1:
+        raise PHNetError("A DICOM segmentation needs one whole multi-frame file. Use rtstruct.dcm.")
+    return [_completed(series.header)], sorted(range(len(frames)), key=lambda n: frames[n].index)
+
+
+def _completed(header: Dataset) -> Dataset:
+    """Anonymisers often remove attributes that may be empty but must be there."""
+    header = copy.copy(header)
+    for keyword in (*source.PATIENT_AND_STUDY, "SliceThickness"):
+        header.setdefault(keyword, None)
+    return header
+
+
+def _description(number: int, organ: Organ, method: Method) -> highdicom.seg.SegmentDescription:
+    algorithm = highdicom.AlgorithmIdentificationSequence(
+        source.PRODUCT, _ARTIFICIAL_INTELLIGENCE, phnet.__version__
+    )
+    description = highdicom.seg.SegmentDescription(
+        segment_number=number,
+        segment_label=source.long_string(organ.name),
+        segmented_property_category=source.ANATOMY if organ.snomed else source.TISSUE,
+        segmented_property_type=source.type_code(organ),
+        algorithm_type=method,
+        algorithm_identification=None if method == "MANUAL" else algorithm,
+        display_color=CIELabColor.from_rgb(*organ.colour),
+    )
+    if side := source.side_code(organ):
+        kind = description.SegmentedPropertyTypeCodeSequence[0]
+        kind.SegmentedPropertyTypeModifierCodeSequence = [CodedConcept.from_code(side)]
+    return description

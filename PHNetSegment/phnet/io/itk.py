@@ -1,0 +1,42 @@
+"""Reading NRRD and MetaImage, through SimpleITK."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+import SimpleITK
+
+from phnet.io.limits import check_extent, check_size
+from phnet.volume import LPS_TO_RAS, Grid, Volume
+
+_PATIENT_SPACES = ("left-posterior-superior", "right-anterior-superior", "left-anterior-superior")
+
+
+def read(path: Path) -> Volume:
+    kind = "NRRD" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImage"
+    reader = SimpleITK.ImageFileReader()
+    reader.SetImageIO("NrrdImageIO" if kind == "NRRD" else "MetaImageIO")
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+        one_voxel = SimpleITK.Image([1, 1], reader.GetPixelID())
+        check_size(
+            reader.GetSize(), reader.GetNumberOfComponents(), one_voxel.GetSizeOfPixelComponent()
+        )
+        space = reader.HasMetaDataKey("NRRD_space") and reader.GetMetaData("NRRD_space")
+        if kind == "NRRD" and space not in _PATIENT_SPACES:
+            raise ValueError("it names no patient space, so left and right are unknown")
+        check_extent(grid := _grid(reader))
+        image = reader.Execute()
+    except RuntimeError as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise ValueError(f"it is damaged, cut short, or no {kind} file ({cause:.150})") from error
+    return Volume(SimpleITK.GetArrayFromImage(image).reshape(grid.shape), grid.ijk_to_ras)
+
+
+def _grid(reader: SimpleITK.ImageFileReader) -> Grid:
+    axes = np.reshape(reader.GetDirection(), (reader.GetDimension(), -1)) * reader.GetSpacing()
+    ijk_to_lps = np.eye(4)
+    ijk_to_lps[:3, :3], ijk_to_lps[:3, 3] = axes[:3, :3], reader.GetOrigin()[:3]
+    return Grid(reader.GetSize()[2::-1], LPS_TO_RAS @ ijk_to_lps)

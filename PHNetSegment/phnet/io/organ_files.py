@@ -1,0 +1,21 @@
+"""A folder with a NIfTI mask for each organ. One that was not found gets an empty mask."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from phnet.io import nifti
+from phnet.io.export import Export, distinct
+from phnet.volume import Volume
+
+
+def write(export: Export, folder: Path) -> None:
+    organs = [(layer, organ) for layer in export.layers for organ in layer.organs]
+    safe = (re.sub(r'[<>:"/\\|?*]|^\.', "_", organ.name) for _, organ in organs)
+    folder.mkdir()
+    for (layer, organ), name in zip(organs, distinct(safe, 60), strict=True):
+        mask = Volume(layer.mask(organ.name).view(np.uint8), layer.ijk_to_ras)
+        nifti.write_volume(mask, folder / f"{name}.nii.gz")

@@ -1,0 +1,148 @@
+"""The panel's Export: the segments as they are now, through the engine's writers."""
+
+import csv
+
+import numpy as np
+import pydicom
+import pytest
+import slicer
+import vtk
+from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+
+import host
+from dicom_phantoms import GEOMETRIES, save, slices
+from host import pythonqt
+from phnet import PHNetError, load_model, measure, read_volume, segment
+from PHNetSegmentLib.logic import PHNetSegmentLogic
+
+
+@pytest.fixture(scope="module")
+def logic():
+    logic = PHNetSegmentLogic()
+    yield logic
+    logic.cleanup()
+
+
+def export(logic, node, volume, path, format):
+    logic.wait(logic.startExport(node, volume, path, format))
+    table = path.with_name("out.volumes.csv").read_text("utf-8-sig")
+    path.with_name("out.volumes.csv").unlink()
+    return {row["organ"]: float(row["volume_ml"]) for row in csv.DictReader(table.splitlines())}
+
+
+def node_ids():
+    return {node.GetID() for node in slicer.mrmlScene.GetNodes()}
+
+
+def erase_the_livers_top(node):
+    labelmap = node.GetBinaryLabelmapInternalRepresentation("liver")
+    voxels = vtk_to_numpy(labelmap.GetPointData().GetScalars()).reshape(
+        labelmap.GetDimensions()[::-1]
+    )
+    voxels[-6:] = 0
+    labelmap.Modified()
+
+
+def add_own_segment(node, volume, name, box):
+    voxels = np.zeros(slicer.util.arrayFromVolume(volume).shape, np.uint8)
+    voxels[box] = 1
+    labelmap, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
+    volume.GetIJKToRASMatrix(matrix)
+    labelmap.SetImageToWorldMatrix(matrix)
+    labelmap.SetDimensions(voxels.shape[::-1])
+    labelmap.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
+    own = slicer.vtkSegment()
+    own.SetName(name)
+    own.AddRepresentation("Binary labelmap", labelmap)
+    node.GetSegmentation().AddSegment(own, name)
+    return voxels > 0
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_the_panel_and_the_command_agree_on_volumes(logic, threshold_file, tmp_path, geometry):
+    folder = save(slices(**GEOMETRIES[geometry]), tmp_path / "ct")
+    scan, volume = read_volume(folder), host.load_dicom(folder)
+    rows = measure(scan, segment(scan, load_model(threshold_file)))
+    node = logic.segment(volume, threshold_file)
+    for format in ("seg.nrrd", "seg.dcm", "rtstruct.dcm"):
+        volumes = export(logic, node, volume, tmp_path / f"out.{format}", format)
+        assert volumes == pytest.approx({row.organ: row.volume_ml for row in rows}, rel=0.01)
+    assert read_volume(tmp_path / "out.seg.nrrd").grid.matches(scan.grid)
+
+
+def test_corrections_and_own_segments_are_exported(logic, threshold_file, tmp_path):
+    volume = host.load_dicom(save(slices(), tmp_path / "ct"))
+    node = logic.segment(volume, threshold_file)
+    before = host.segment_mask(node, "liver", volume)
+    erase_the_livers_top(node)
+    own = add_own_segment(node, volume, "my/cyst", np.s_[1:3, 5:10, 5:15])
+    liver, nodes = host.segment_mask(node, "liver", volume), node_ids()
+    assert 0 < liver.sum() < before.sum()
+
+    volumes = export(logic, node, volume, tmp_path / "out.nii.gz", "nii.gz")
+    labels = read_volume(tmp_path / "out.nii.gz").voxels
+    assert np.array_equal(labels == 5, liver)
+    assert np.array_equal(labels == 1, own)
+    assert volumes["my/cyst"] == pytest.approx(100 * 1.1 * 2 / 1000)
+    export(logic, node, volume, tmp_path / "out.seg.dcm", "seg.dcm")
+    segments = pydicom.dcmread(tmp_path / "out.seg.dcm").SegmentSequence
+    assert [s.SegmentAlgorithmType for s in segments] == [
+        "SEMIAUTOMATIC",
+        "SEMIAUTOMATIC",
+        "MANUAL",
+    ]
+    assert segments[0].SegmentedPropertyTypeCodeSequence[0].CodeValue == "10200004"
+    assert node_ids() == nodes
+
+
+def test_overlapping_segments_lose_no_voxel(logic, threshold_file, tmp_path):
+    volume = host.load_dicom(save(slices(), tmp_path / "ct"))
+    node = logic.segment(volume, threshold_file)
+    masks = {"../lesion": add_own_segment(node, volume, "../lesion", np.s_[18:22, 45:55, 35:45])}
+    masks["liver"] = host.segment_mask(node, "liver", volume)
+    assert (masks["liver"] & masks["../lesion"]).any()
+
+    with pytest.raises(PHNetError, match="overlap"):
+        export(logic, node, volume, tmp_path / "out.nii.gz", "nii.gz")
+    for format in ("seg.nrrd", "seg.dcm"):
+        export(logic, node, volume, tmp_path / f"out.{format}", format)
+    export(logic, node, volume, tmp_path / "out", "organs")
+    again = host.load_segmentation(tmp_path / "out.seg.nrrd")
+    for name, file in (("liver", "liver"), ("../lesion", "_._lesion")):
+        assert np.array_equal(host.segment_mask(again, name, volume), masks[name])
+        assert np.array_equal(read_volume(tmp_path / f"out/{file}.nii.gz").voxels, masks[name])
+    everything = (
+        sum(mask.sum() for mask in masks.values())
+        + host.segment_mask(node, "kidney_left", volume).sum()
+    )
+    assert pydicom.dcmread(tmp_path / "out.seg.dcm").pixel_array.sum() == everything
+
+
+def test_an_export_that_would_be_wrong_is_refused(logic, threshold_file, phantom_file, tmp_path):
+    from_file = host.load_volume(phantom_file)
+    from_file.AddDefaultStorageNode(str(phantom_file))
+    node = logic.segment(from_file, threshold_file)
+    with pytest.raises(PHNetError, match="DICOM database"):
+        logic.startExport(node, from_file, tmp_path / "out.seg.dcm", "seg.dcm")
+    with pytest.raises(PHNetError, match="scan itself"):
+        logic.startExport(node, from_file, phantom_file, "nii.gz", overwrite=True)
+    moved = host.load_dicom(save(slices(), tmp_path / "ct"))
+    moved.SetOrigin(0, 0, 0)
+    with pytest.raises(PHNetError, match="moved since"):
+        export(logic, node, moved, tmp_path / "out.seg.dcm", "seg.dcm")
+
+
+def test_the_export_button(open_panel, phantom_file, threshold_file, tmp_path, monkeypatch):
+    volume, panel = host.load_volume(phantom_file), open_panel()
+    assert not panel.ui.exportButton.visible
+    panel.logic.segment(volume, threshold_file)
+    assert panel.ui.exportButton.visible
+    pythonqt.QFileDialog.answer = str(tmp_path / "typed")
+    panel.ui.exportButton.click()
+    pythonqt.run_until(lambda: panel.ui.exportButton.enabled)
+    assert panel.ui.statusLabel.text == "Wrote typed.seg.nrrd and typed.volumes.csv."
+
+    questions = []
+    monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", questions.append)  # which is a no
+    panel.ui.exportButton.click()
+    assert (questions, panel.logic.job) == (["Replace typed.seg.nrrd and typed.volumes.csv?"], None)
