@@ -1,25 +1,28 @@
 set(MODULE_NAME PHNetSegment)
 
 file(GLOB_RECURSE scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.py)
+slicerMacroBuildScriptedModule(NAME ${MODULE_NAME} SCRIPTS ${scripts} WITH_GENERIC_TESTS)
 
-# Slicer ships files from this folder and from its build folder only, so the others are copied there.
-function(stage list root pattern)
+# That macro takes files from this folder only. The others are gathered, and go to the same place.
+set(gathered ${CMAKE_CURRENT_BINARY_DIR}/gathered)
+function(gather list root pattern)
   file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${root} ${root}/${pattern})
   foreach(file ${files})
-    configure_file(${root}/${file} ${CMAKE_CURRENT_BINARY_DIR}/${file} COPYONLY)
-    list(APPEND ${list} ${CMAKE_CURRENT_BINARY_DIR}/${file})
+    configure_file(${root}/${file} ${gathered}/${file} COPYONLY)
   endforeach()
-  set(${list} ${${list}} PARENT_SCOPE)
+  set(${list} ${files} PARENT_SCOPE)
 endfunction()
+gather(trainer ${PROJECT_SOURCE_DIR}/training phnet_train/*.py)
+gather(resources ${PROJECT_SOURCE_DIR} Resources/*)
 
-stage(scripts ${PROJECT_SOURCE_DIR}/training phnet_train/*.py)
-stage(resources ${PROJECT_SOURCE_DIR} Resources/*)
-
-slicerMacroBuildScriptedModule(
-  NAME ${MODULE_NAME}
-  SCRIPTS ${scripts}
-  RESOURCES ${resources}
-  WITH_GENERIC_TESTS
+ctkMacroCompilePythonScript(
+  TARGET_NAME ${MODULE_NAME}Gathered
+  SOURCE_DIR ${gathered}
+  SCRIPTS "${trainer}"
+  RESOURCES "${resources}"
+  DESTINATION_DIR ${CMAKE_BINARY_DIR}/${Slicer_QTSCRIPTEDMODULES_LIB_DIR}
+  INSTALL_DIR ${Slicer_INSTALL_QTSCRIPTEDMODULES_LIB_DIR}
+  NO_INSTALL_SUBDIR
   )
 
 if(BUILD_TESTING)
