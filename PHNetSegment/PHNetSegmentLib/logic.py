@@ -25,7 +25,7 @@ from phnet.volume import Segmentation, Volume
 from phnet.worker.messages import Message
 from PHNetSegmentLib import scene, segments, volumes
 from PHNetSegmentLib.client import Worker
-from PHNetSegmentLib.scene import Node
+from PHNetSegmentLib.nodes import Node
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +73,9 @@ class PHNetSegmentLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):
             result = Segmentation(reply.volumes[0].voxels, reply.volumes[0].ijk_to_ras, organs)
             if result.found():
                 name = path.parent.name if path.stem == "model" else path.stem
-                job.node = scene.add_segmentation(result, stack.grid, volumeNode, name)
+                job.node = scene.add_segmentation(
+                    result, stack.even_grid.box_covering(result.grid), volumeNode, name
+                )
             return f"{result.summary()} It took {time.monotonic() - started:.1f} s."
 
         fields = {"model": str(path), "places": stack.places.tolist()}
@@ -92,7 +94,7 @@ class PHNetSegmentLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):
         if os.path.realpath(path) in {os.path.realpath(name) for name in inputs if name}:
             raise PHNetError(f"{path} is the scan itself, which is never written over.")
         scan, stack = volumes.as_acquired(volumeNode)
-        layers, methods = segments.layers_of(node, volumeNode, scan.ijk_to_ras)
+        layers, methods = segments.layers_of(node, volumeNode, stack.even_grid)
         fields = {
             "path": str(path),
             "table": str(table),

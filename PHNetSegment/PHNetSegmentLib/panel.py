@@ -17,6 +17,7 @@ from phnet.model.catalogue import DEFAULT_MODEL, bundled_models, read_descriptio
 from phnet.resources import resource
 from PHNetSegmentLib import installer, scene
 from PHNetSegmentLib.logic import Job, PHNetSegmentLogic, table_beside
+from PHNetSegmentLib.nodes import Node
 
 _POLL_MILLISECONDS = 15
 _OWN_MODELS_SETTING = "PHNetSegment/ModelFiles"
@@ -73,7 +74,7 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget):
         self.timer.stop()
         self.logic.cleanup()
 
-    def onVolumeChanged(self, node: scene.Node) -> None:
+    def onVolumeChanged(self, node: Node) -> None:
         with self._reporting():
             if not self.logic.job:
                 self.job, self.message = None, ""
@@ -111,6 +112,9 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget):
             volume = scene.source_volume(node) or self.ui.volumeSelector.currentNode()
             if volume is None:
                 raise PHNetError("Choose the scan that these segments belong to.")
+            question = f"Do the segments of {node.GetName()} belong to the scan {volume.GetName()}?"
+            if not (scene.source_volume(node) or slicer.util.confirmOkCancelDisplay(question)):
+                return
             format = self.ui.formatSelector.itemData(self.ui.formatSelector.currentIndex)
             if installer.install_with_consent(
                 {**installer.TO_SEGMENT, **installer.TO_EXPORT[format]}

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
 
 import numpy as np
 import slicer
-import vtk
 from vtk.util.numpy_support import numpy_to_vtk
 
-from phnet.organs import Organ
-from phnet.volume import Grid, Segmentation
-
-Node = Any  # MRML's classes come without type information
-
-MODEL_TAG = "PHNetSegment.Model"  # of a node and of each segment that a model made
+from phnet.organs import MODEL_TAG, Organ
+from phnet.volume import Box, Grid, Segmentation
+from PHNetSegmentLib import volumes
+from PHNetSegmentLib.nodes import Node, oriented_image
 
 
 def active_volume() -> Node | None:
@@ -30,10 +26,11 @@ def source_volume(segmentation_node: Node) -> Node | None:
     return segmentation_node.GetNodeReference(role)
 
 
-def add_segmentation(result: Segmentation, scan: Grid, volume_node: Node, model: str) -> Node:
-    """Make a new segmentation node of `result`, which covers a box of the node's grid `scan`.
+def add_segmentation(result: Segmentation, box: Box, volume_node: Node, model: str) -> Node:
+    """Make a new segmentation node of `result`, which is a box of the volume's evened slices.
 
-    Earlier results for this volume may hold the user's edits, so they are only hidden.
+    It goes under the user's transform, but not under an acquisition transform: the Segment Editor
+    would paint in the wrong place there. Earlier results may hold edits, so they are only hidden.
     """
     for earlier in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
         if source_volume(earlier) is volume_node and earlier.GetAttribute(MODEL_TAG):
@@ -43,28 +40,40 @@ def add_segmentation(result: Segmentation, scan: Grid, volume_node: Node, model:
     node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
     node.SetAttribute(MODEL_TAG, model)
     node.CreateDefaultDisplayNodes()
-    node.SetAndObserveTransformNodeID(volume_node.GetTransformNodeID())
-    node.SetReferenceImageGeometryParameterFromVolumeNode(volume_node)
-    labelmap = _labelmap(result, scan, volume_node)
+    transform, grid = (
+        volumes.users_transform(volume_node),
+        volumes.as_acquired(volume_node)[1].even_grid,
+    )
+    node.SetAndObserveTransformNodeID(transform.GetID() if transform else None)
+    node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), volume_node.GetID())
+    converter = slicer.vtkSegmentationConverter
+    geometry = converter.SerializeImageGeometry(oriented_image(grid.unsheared()))
     with slicer.util.NodeModify(node):
+        segments, labelmap = node.GetSegmentation(), _labelmap(result, grid, box)
+        segments.SetConversionParameter(
+            converter.GetReferenceImageGeometryParameterName(), geometry
+        )
         for organ in result.found():
-            node.GetSegmentation().AddSegment(_segment(organ, labelmap), organ.name)
+            segments.AddSegment(_segment(organ, labelmap), organ.name)
     return node
 
 
-def _labelmap(result: Segmentation, scan: Grid, volume_node: Node) -> Any:
+def _labelmap(result: Segmentation, grid: Grid, box: Box) -> Node:
     """One image for all the segments to share, which is many times as fast as importing them."""
-    labelmap = slicer.vtkOrientedImageData()
-    matrix = vtk.vtkMatrix4x4()
-    volume_node.GetIJKToRASMatrix(matrix)
-    labelmap.SetImageToWorldMatrix(matrix)
-    box = scan.box_covering(result.grid)
-    labelmap.SetExtent([end for part in reversed(box) for end in (part.start, part.stop - 1)])
+    labelmap = oriented_image(grid, box)
     labelmap.GetPointData().SetScalars(numpy_to_vtk(result.voxels.ravel(), deep=True))
-    return labelmap
+    upright = grid.unsheared()
+    if upright.matches(grid):
+        return labelmap
+    # Slicer takes a voxel's volume for the product of its sides, which a shear would falsify.
+    slid = oriented_image(upright, upright.box_covering(grid.cropped(box)))
+    slicer.vtkOrientedImageDataResample.ResampleOrientedImageToReferenceOrientedImage(
+        labelmap, slid, shifted := slicer.vtkOrientedImageData()
+    )
+    return shifted
 
 
-def _segment(organ: Organ, labelmap: Any) -> Any:
+def _segment(organ: Organ, labelmap: Node) -> Node:
     segment = slicer.vtkSegment()
     segment.SetName(organ.name)
     segment.SetColor(*(part / 255 for part in organ.colour))

@@ -19,7 +19,12 @@ def writing(path: Path) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix=".phnet-", dir=path.parent) as folder:
             draft = Path(folder, path.name)
             yield draft
-            if draft.is_dir() and path.is_dir():  # what else is in there is not ours to remove
+            if draft.is_dir() and path.is_dir():
+                # Another file is not ours to remove, and must not pass for a part of this result.
+                if others := {p.name for p in path.glob("[!.]*")} - {
+                    p.name for p in draft.iterdir()
+                }:
+                    raise PHNetError(f"{path} also holds {min(others)}. Choose another folder.")
                 for file in draft.iterdir():
                     file.replace(path / file.name)
             else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import colorsys
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Colour = tuple[int, int, int]
@@ -26,6 +26,8 @@ class Code:
 
 
 SIDES: dict[Side, Code] = {"left": Code("7771000", "Left"), "right": Code("24028007", "Right")}
+ANATOMY, TISSUE = Code("123037004", "Anatomical Structure"), Code("85756007", "Tissue")
+MODEL_TAG = "PHNetSegment.Model"  # in Slicer, of a segment that a model made
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Organ:
     side: Side | None = None
     clean_up: Literal["largest", "none"] = "none"
     least_ml: float = 0
+    category: Code = ANATOMY
+    region: Code | None = None  # where a finding lies; the side is then the region's
 
     def __post_init__(self) -> None:
         if not 1 <= self.label <= 255:
@@ -57,25 +61,38 @@ class Organ:
         """The organ as a `TerminologyEntry` tag of Slicer's, if it has a code."""
         if self.snomed is None:
             return None
-        side = f"SCT^{SIDES[self.side].value}^{SIDES[self.side].meaning}" if self.side else "^^"
+        side = SIDES[self.side] if self.side else None
+        own = self.category, self.snomed, None if self.region else side
+        place = self.region, side if self.region else None
+        own_text, place_text = (
+            "~".join(f"SCT^{code.value}^{code.meaning}" if code else "^^" for code in codes)
+            for codes in (own, place)
+        )
         return (
-            "Segmentation category and type - DICOM master list"
-            "~SCT^123037004^Anatomical Structure"
-            f"~SCT^{self.snomed.value}^{self.snomed.meaning}~{side}"
-            "~Anatomic codes - DICOM master list~^^~^^"
+            f"Segmentation category and type - DICOM master list~{own_text}"
+            f"~Anatomic codes - DICOM master list~{place_text}"
         )
 
+    def with_terminology(self, tag: str) -> Organ:
+        """This organ with the SNOMED CT codes of a `TerminologyEntry` tag."""
+        parts = [*map(_code_in, tag.split("~")), *[None] * 7]
+        _, category, kind, kind_side, _, region, region_side = parts[:7]
+        sides = {code.value for code in (kind_side, region_side) if code}
+        side = next((name for name, code in SIDES.items() if code.value in sides), None)
+        return replace(self, snomed=kind, side=side, category=category or TISSUE, region=region)
 
-def from_terminology(tag: str) -> tuple[Code | None, Side | None]:
-    """The code and the side in a `TerminologyEntry` tag."""
-    parts = [part.split("^") for part in tag.split("~")[2:4]]
-    if len(parts) != 2 or len(parts[0]) != 3 or parts[0][0] != "SCT":
-        return None, None
-    side = next((name for name, code in SIDES.items() if code.value in parts[1]), None)
+
+def _code_in(text: str) -> Code | None:
+    scheme, *rest = text.split("^")
     try:
-        return Code(*parts[0][1:]), side
+        return Code(*rest) if scheme == "SCT" and len(rest) == 2 else None
     except ValueError:
-        return None, side
+        return None
+
+
+def side_in(name: str) -> Side | None:
+    words = name_key(name).split("_")
+    return next((side for side in SIDES if side in words or words[1:][-1:] == [side[0]]), None)
 
 
 # Each is one connected piece in a patient. Neighbours have colours that are easy to tell apart.
@@ -91,11 +108,15 @@ _ANATOMY: dict[str, tuple[Code, Colour]] = {
 }
 
 
+def name_key(name: str) -> str:
+    """The same for "Left Kidney", "left-kidney" and "kidney_left"."""
+    words = re.split(r"[\s_-]+", name.strip().lower())
+    return "_".join(sorted(words, key=lambda word: word in SIDES))
+
+
 def organ_named(name: str, label: int) -> Organ:
     """Describe a data set's class. An unknown one gets no code, and keeps all of its pieces."""
-    words = re.split(r"[\s_-]+", name.strip().lower())
-    side: Side | None = "left" if "left" in words else "right" if "right" in words else None
-    key = "_".join(sorted(words, key=lambda word: word == side))
+    key, side = name_key(name), side_in(name)
     if key in _ANATOMY:
         code, colour = _ANATOMY[key]
         return Organ(label, name, colour, code, side, "largest")

@@ -143,3 +143,27 @@ def test_dicom_goes_to_dicom(segment, cohort, tmp_path, format):
     shutil.make_archive(cohort / "c/zipped", "zip", cohort / "c/venous")
     assert segment(cohort / "c", "--format", format)[0] == 0
     assert results(tmp_path / "out") == [f"venous.{format}", f"zipped.{format}"]
+
+
+def test_a_scan_in_an_output_folder_among_the_inputs_is_never_replaced(command, cohort):
+    later = save_nifti(phantom(), cohort / "b/followup/ct.nii.gz")
+    before = later.read_bytes()
+    assert command(main, "segment", cohort / "b", "-o", later.parent, "--overwrite")[0] == 2
+    assert later.read_bytes() == before
+
+
+def test_a_series_in_two_folders_is_one_scan_and_its_copy_another(segment, tmp_path):
+    images = slices()
+    for name, part in {"cd/1": images[:21], "cd/2": images[21:]}.items():
+        save(part, tmp_path / name)
+    save(slices(), tmp_path / "cd/3")
+    shutil.copytree(tmp_path / "cd/3", tmp_path / "cd/4")
+    assert segment(tmp_path / "cd", "--stats", tmp_path / "all.csv")[1] == "3 scans, 3 done.\n"
+    assert {row["status"] for row in table(tmp_path / "all.csv")} == {"whole"}
+
+
+def test_a_folder_of_organs_never_mixes_two_results(segment, cohort, tmp_path):
+    save_nifti(phantom(), tmp_path / "out/ct/spleen.nii.gz")
+    status, output, _ = segment(cohort / "b/ct.nii.gz", "--format", "organs", "--overwrite")
+    assert (status, results(tmp_path / "out")) == (1, ["ct/spleen.nii.gz"])
+    assert "also holds spleen.nii.gz" in output

@@ -8,10 +8,12 @@ import pytest
 import SimpleITK
 from hypothesis import given
 from hypothesis import strategies as st
+from pydicom.uid import SecondaryCaptureImageStorage
 
 from dicom_phantoms import EVEN, GEOMETRIES, UNEVEN, enhanced, save, slices
 from phantoms import BALLS, ball, dice, in_ras_order, ras_of_voxels, threshold_model
 from phnet import PHNetError, read_volume, segment
+from phnet.errors import NoScanError
 from phnet.io import limits
 
 
@@ -43,11 +45,11 @@ def test_itks_conversion_of_the_series_reads_the_same(plain, tmp_path, ending):
     assert in_ras_order(read_volume(plain)).min() == -1000
 
 
-@pytest.mark.parametrize(
-    "syntax", ["JPEG2000Lossless", "JPEGLosslessProcess14_1", "JPEGLSLossless", "RLELossless"]
-)
-def test_compressed_slices_read_the_same(plain, tmp_path, syntax):
-    for path in plain.iterdir():
+SYNTAXES = ["JPEG2000Lossless", "JPEGLosslessProcess14_1", "JPEGLSLossless", "RLELossless"]
+
+
+def compress(folder, syntax):
+    for path in folder.iterdir():
         reader, change, writer = (
             gdcm.ImageReader(),
             gdcm.ImageChangeTransferSyntax(),
@@ -58,12 +60,39 @@ def test_compressed_slices_read_the_same(plain, tmp_path, syntax):
         change.SetTransferSyntax(gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)))
         change.SetInput(reader.GetImage())
         assert change.Change()
-        writer.SetFileName(str(tmp_path / path.name))
+        writer.SetFileName(str(path))
         writer.SetFile(reader.GetFile())
         writer.SetImage(change.GetOutput())
         assert writer.Write()
-    assert pydicom.dcmread(tmp_path / "IM0").file_meta.TransferSyntaxUID.is_compressed
-    assert_same(tmp_path, plain)
+    assert pydicom.dcmread(folder / "IM0").file_meta.TransferSyntaxUID.is_compressed
+    return folder
+
+
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize("syntax", SYNTAXES)
+def test_compressed_slices_read_the_same(plain, tmp_path, syntax, signed):
+    images = slices()
+    for image in images if signed else []:
+        image.PixelData = (image.pixel_array.astype("<i2") - 1024).tobytes()
+        image.update(
+            {"PixelRepresentation": 1, "RescaleIntercept": 0, "BitsStored": 16, "HighBit": 15}
+        )
+    assert_same(compress(save(images, tmp_path), syntax), plain)
+
+
+@pytest.mark.parametrize("syntax", SYNTAXES)
+def test_a_damaged_compressed_slice_never_ends_the_process(tmp_path, syntax):
+    path = compress(save(slices(EVEN[:3]), tmp_path), syntax) / "IM1"
+    data, refusals = path.read_bytes(), []
+    start = data.index(b"\xe0\x7f\x10\x00") + 28
+    for place in range(start, start + 60, 2):
+        path.write_bytes(data[:place] + bytes(4) + data[place + 4 :])
+        try:
+            read_volume(tmp_path)
+        except PHNetError as error:
+            refusals.append(str(error))
+    assert refusals
+    assert all("IM1 is damaged" in text for text in refusals)
 
 
 def test_an_enhanced_multi_frame_file_reads_the_same(plain, tmp_path):
@@ -196,3 +225,39 @@ def test_a_cut_zip_and_one_past_the_limit_are_refused(plain, tmp_path, monkeypat
 def test_a_series_past_the_limits_is_refused_by_its_headers(tmp_path, changes, cause):
     with pytest.raises(PHNetError, match=cause):
         read_volume(save(slices(EVEN[:4], **changes), tmp_path))
+
+
+def test_damage_in_another_series_or_a_stray_file_does_not_matter(plain, tmp_path):
+    save(slices(), tmp_path)
+    save(slices([0], Modality="MR", PixelSpacing=None), tmp_path, "mr")
+    save(
+        slices([0], SOPClassUID=SecondaryCaptureImageStorage, ImageOrientationPatient=None),
+        tmp_path,
+        "dose",
+    )
+    (tmp_path / "INDEX.DAT").write_bytes(b"\2\0\0\0" + bytes(range(200)))
+    assert_same(tmp_path, plain)
+
+
+def test_a_ct_without_positions_is_a_fault_and_not_just_no_scan(tmp_path):
+    with pytest.raises(PHNetError, match="ImagePositionPatient is missing") as raised:
+        read_volume(save(slices(EVEN[:4], ImagePositionPatient=None), tmp_path), modality="CT")
+    assert not isinstance(raised.value, NoScanError)
+
+
+def test_two_equal_holes_side_by_side_are_noticed_without_numbers(tmp_path):
+    with pytest.raises(PHNetError, match="slices are missing"):
+        read_volume(
+            save(slices(np.delete(EVEN, [18, 19, 20, 22, 23, 24]), InstanceNumber=None), tmp_path)
+        )
+
+
+def test_phases_that_share_a_series_can_be_chosen(plain, tmp_path):
+    images = slices(AcquisitionNumber=1)
+    late = slices(
+        AcquisitionNumber=2, RescaleIntercept=-1000, SeriesInstanceUID=images[0].SeriesInstanceUID
+    )
+    with pytest.raises(PHNetError, match=r"(?s)2\.1: CT.*2\.2: CT"):
+        read_volume(save(images + late, tmp_path))
+    assert_same(tmp_path, plain, series="2.1")
+    assert read_volume(tmp_path, series="2.2").voxels.min() == -976

@@ -155,7 +155,10 @@ def test_an_anonymised_series_can_be_referred_to(tmp_path, format):
     images = slices()
     for image in images:
         del image.PatientName, image.PatientSex, image.AccessionNumber, image.StudyID
-    assert pydicom.dcmread(written(images, tmp_path, format)[1]).PatientName == ""
+        image.update({"PatientSex": "U", "PatientBirthDate": "00000000", "StudyTime": "03:04:05"})
+    images[20].ImageOrientationPatient = [1, 1e-6, 0, 0, 1, 0]
+    result = pydicom.dcmread(written(images, tmp_path, format)[1])
+    assert (result.PatientName, result.PatientBirthDate, result.PatientID) == ("", "", "phantom-1")
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -185,6 +188,7 @@ def test_polygons_enclose_just_the_masks_pixels(seed, share):
     [
         ("aorta", "A_Aorta"),
         ("Right Kidney", "Kidney_R"),
+        ("parotid_L", "Parotid_L"),
         ("gallbladder", "Gallbladder"),
         ("left lésion of the upper lobe", "Lesion_Of_The_L"),
         ("肝", "Structure"),

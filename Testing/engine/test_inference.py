@@ -9,6 +9,7 @@ from phantoms import (
     AXIS_ORDERS,
     BALLS,
     ORGANS,
+    TINY,
     ball,
     dice,
     in_ras_order,
@@ -17,12 +18,12 @@ from phantoms import (
     stored_as,
     threshold_model,
 )
-from phnet import PHNetError, Volume, segment
+from phnet import Model, PHNetError, Volume, segment
 from phnet.inference import pipeline, run
 from phnet.inference.decision import decide
 from phnet.inference.device import choose_device
 from phnet.inference.prepare import prepare
-from phnet.model.description import Recipe
+from phnet.model.description import Description, Recipe, Stage
 
 SOFT_TISSUE = Recipe((3, 2, 2), (-125, 275))
 
@@ -102,6 +103,18 @@ def test_clipping_padding_and_nan_change_nothing_that_the_network_sees():
         assert np.array_equal(prepared.voxels, expected.voxels)
 
 
+def test_a_model_for_bright_things_still_sees_the_whole_body():
+    bright, usual = (prepare(phantom(), Recipe((3, 2, 2), w)) for w in ((150, 900), (-125, 275)))
+    assert bright.volume.grid.matches(usual.volume.grid)
+
+
+def test_a_model_that_asks_for_absurd_memory_is_refused():
+    settings = replace(TINY, widths=(1024, 4, 4), blocks=(0, 0, 1))
+    stage = Stage(settings, SOFT_TISSUE, (256, 256, 256))
+    with pytest.raises(PHNetError, match="GB for this scan"):
+        segment(phantom(), Model.untrained(Description(("CT",), (stage,), ORGANS)))
+
+
 def test_without_a_window_a_scan_is_z_scored():
     scan = phantom()
     brighter = Volume(scan.voxels * 3.0 + 5000, scan.ijk_to_ras)
@@ -112,8 +125,14 @@ def test_without_a_window_a_scan_is_z_scored():
 
 @pytest.mark.parametrize(
     "change",
-    [lambda v: v + 1024, lambda v: (v + 1000) / 1200, lambda v: v > 0, lambda v: v / v.std()],
-    ids=["unsigned or MR", "0 to 1", "label map", "z-scored"],
+    [
+        lambda v: v + 1024,
+        lambda v: (v + 1000) / 1200,
+        lambda v: v > 0,
+        lambda v: v / v.std(),
+        lambda v: np.where(v == -1000, -2000, v + 1024),
+    ],
+    ids=["unsigned or MR", "0 to 1", "label map", "z-scored", "offset and padded"],
 )
 def test_a_ct_model_refuses_other_units(model, change):
     scan = phantom()

@@ -177,3 +177,22 @@ def test_a_full_disk_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):
     with pytest.raises(PHNetError, match="No space left"):
         write_segmentation(labels(), tmp_path / "a.nii", overwrite=True)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.nii": "mine"}
+
+
+@pytest.mark.parametrize("ending", [".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd"])
+def test_a_hole_in_compressed_voxels_is_noticed(tmp_path, ending):
+    noise = np.random.default_rng(0).normal(0, 20, (40, 60, 60)).astype(np.int16)
+    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(noise), tmp_path / f"a{ending}", True)
+    path = max(tmp_path.iterdir(), key=lambda path: path.stat().st_size)
+    data = path.read_bytes()
+    for place in range(5000, len(data) - 600, len(data) // 6):
+        path.write_bytes(data[:place] + bytes(512) + data[place + 512 :])
+        with pytest.raises(PHNetError, match=r"damaged|cut short"):
+            read_volume(tmp_path / f"a{ending}")
+
+
+def test_a_nrrd_in_centimetres(tmp_path):
+    fields = "type: uchar\ndimension: 3\nsizes: 2 2 2\nencoding: raw\nspace: RAS\n"
+    fields += 'space directions: (.1,0,0) (0,.1,0) (0,0,.3)\nspace units: "cm" "cm" "cm"'
+    (tmp_path / "a.nrrd").write_text(f"NRRD0004\n{fields}\n\n12345678")
+    assert np.allclose(read_volume(tmp_path / "a.nrrd").ijk_to_ras, np.diag([1, 1, 3, 1]))

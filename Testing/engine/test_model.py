@@ -67,6 +67,7 @@ def test_a_damaged_model_is_refused_by_name(threshold_file, tmp_path, damage):
         (lambda d: d["stages"][0]["network"].update(architecture="os.system"), "os.system"),
         (lambda d: d["stages"][0]["network"].update(widths=[1024] * 3), "do not fit"),
         (lambda d: d["stages"][0]["network"].update(blocks=[10**9] * 3), "blocks must be"),
+        (lambda d: d["stages"][0].update(window=[2, 2, 4194304]), "sides of 2 to 1024"),
         (lambda d: d["stages"][0]["recipe"].update(spacing_mm=[0, 1, 1]), "spacing_mm"),
     ],
 )

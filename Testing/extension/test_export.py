@@ -12,8 +12,10 @@ from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 import host
 from dicom_phantoms import GEOMETRIES, save, slices
 from host import pythonqt
-from phnet import PHNetError, load_model, measure, read_volume, segment
+from phantoms import ball, dice
+from phnet import PHNetError, Volume, load_model, measure, read_volume, segment
 from PHNetSegmentLib.logic import PHNetSegmentLogic
+from PHNetSegmentLib.nodes import grid_of
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +70,35 @@ def test_the_panel_and_the_command_agree_on_volumes(logic, threshold_file, tmp_p
         volumes = export(logic, node, volume, tmp_path / f"out.{format}", format)
         assert volumes == pytest.approx({row.organ: row.volume_ml for row in rows}, rel=0.01)
     assert read_volume(tmp_path / "out.seg.nrrd").grid.matches(scan.grid)
+
+
+def test_a_tilted_scans_segments_lie_true_in_a_frame_that_can_be_painted_in(
+    logic, threshold_file, tmp_path
+):
+    volume = host.load_dicom(save(slices(**GEOMETRIES["tilted and uneven"]), tmp_path / "ct"))
+    node = logic.segment(volume, threshold_file)
+    assert volume.GetParentTransformNode() is not None
+    assert node.GetParentTransformNode() is None
+    labelmap = node.GetBinaryLabelmapInternalRepresentation("liver")
+    grid, labels = grid_of(labelmap), vtk_to_numpy(labelmap.GetPointData().GetScalars())
+    assert grid.voxel_ml == pytest.approx(np.prod(labelmap.GetSpacing()) / 1000)  # no shear
+    found = Volume(labels.reshape(grid.shape), grid.ijk_to_ras)
+    assert dice(found.voxels == 5, ball(found, "liver")) > 0.93
+
+
+def test_codes_and_makers_survive_a_file_and_an_export(logic, threshold_file, tmp_path):
+    volume = host.load_dicom(save(slices(), tmp_path / "ct"))
+    node = logic.segment(volume, threshold_file)
+    add_own_segment(node, volume, "mass", np.s_[1:3, 5:10, 5:15])
+    tag = "a~SCT^49755003^Morphologically Altered Structure~SCT^4147007^Mass~^^~b~SCT^64033007^Kidney~SCT^7771000^Left"  # noqa: E501
+    node.GetSegmentation().GetSegment("mass").SetTag("TerminologyEntry", tag)
+    export(logic, node, volume, tmp_path / "out.seg.nrrd", "seg.nrrd")
+    again = host.load_segmentation(tmp_path / "out.seg.nrrd")
+    export(logic, again, volume, tmp_path / "out.seg.dcm", "seg.dcm")
+    liver, _, mass = pydicom.dcmread(tmp_path / "out.seg.dcm").SegmentSequence
+    assert (liver.SegmentAlgorithmType, mass.SegmentAlgorithmType) == ("SEMIAUTOMATIC", "MANUAL")
+    assert mass.SegmentedPropertyCategoryCodeSequence[0].CodeValue == "49755003"
+    assert mass.AnatomicRegionSequence[0].AnatomicRegionModifierSequence[0].CodeMeaning == "Left"
 
 
 def test_corrections_and_own_segments_are_exported(logic, threshold_file, tmp_path):
@@ -127,9 +158,16 @@ def test_an_export_that_would_be_wrong_is_refused(logic, threshold_file, phantom
     with pytest.raises(PHNetError, match="scan itself"):
         logic.startExport(node, from_file, phantom_file, "nii.gz", overwrite=True)
     moved = host.load_dicom(save(slices(), tmp_path / "ct"))
+    with pytest.raises(PHNetError, match="not made on the scan"):
+        logic.startExport(node, moved, tmp_path / "out.seg.dcm", "seg.dcm")
+    node.GetSegmentation().GetSegment("kidney_left").SetName("kidney_right")
+    with pytest.raises(PHNetError, match="kidney_right says left"):
+        logic.startExport(node, from_file, tmp_path / "out.seg.nrrd", "seg.nrrd")
     moved.SetOrigin(0, 0, 0)
     with pytest.raises(PHNetError, match="moved since"):
-        export(logic, node, moved, tmp_path / "out.seg.dcm", "seg.dcm")
+        export(
+            logic, logic.segment(moved, threshold_file), moved, tmp_path / "out.seg.dcm", "seg.dcm"
+        )
 
 
 def test_the_export_button(open_panel, phantom_file, threshold_file, tmp_path, monkeypatch):

@@ -64,7 +64,7 @@ def test_a_stopped_study_goes_on_and_repeats_nothing(ablate, tmp_path, monkeypat
 
     status, _, errors = ablate("phnet-parts", "--steps", 4)
     assert status == 2
-    assert "holds another study" in errors
+    assert "another length" in errors
 
 
 def test_an_unknown_study_lists_the_known(command, dataset, tmp_path):

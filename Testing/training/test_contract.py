@@ -64,7 +64,7 @@ def test_contract(name, tmp_path):
         ("phnet_covid", 2, 3, (14, 14, 14), 17.0e6),
         ("eptnet_btcv", 14, 1, (4, 6, 5), 41e6),
         ("eptnet_segthor", 5, 1, (4, 6, 5), 41e6),
-        ("eptnet_kits19", 3, 1, (4, 6, 5), 41e6),
+        ("eptnet_kits19", 5, 1, (4, 6, 5), 41e6),
     ],
 )
 def test_a_papers_recipe_gives_its_network(root, recipe, classes, planar_levels, tokens, published):
@@ -75,7 +75,6 @@ def test_a_papers_recipe_gives_its_network(root, recipe, classes, planar_levels,
     assert plan.stage.window == plan.patch
     with torch.device("meta"):
         parameters = sum(p.numel() for p in plan.network.build(1, classes).parameters())
-    print(recipe, parameters)
     assert parameters == pytest.approx(published, rel=0.06)
 
 
@@ -91,6 +90,18 @@ def test_a_papers_recipe_gives_its_network(root, recipe, classes, planar_levels,
 )
 def test_each_preset_gets_a_plan_of_a_workable_size(key, spacing, extent):
     plan = make_plan(Survey(np.array(spacing), np.array(extent), None), {}, *key)
-    assert np.prod(plan.patch) <= (450_000 if key[1] == "fast" else 7.1e6)
+    assert np.prod(plan.patch) <= (450_000 if key[1] == "fast" else 2e6)
     assert (plan.network.planar_levels > 0) == (spacing[0] > 1)
     assert (plan.stage.window is None) == (key == ("phnet", "fast"))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"preset": "paper", "patch": [32, 64, 64], "network": {"segment_lengths": [8, 6]}},
+        {"patch": [32, 160, 160], "network": {"architecture": "eptnet", "widths": [8, 16]}},
+    ],
+)
+def test_a_plan_is_judged_by_its_own_patch(changes):
+    plan = make_plan(Survey(np.ones(3), np.full(3, 200), None), changes)
+    assert list(plan.patch) == changes["patch"]

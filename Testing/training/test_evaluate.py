@@ -80,6 +80,16 @@ def test_the_mean_weighs_organs_alike_whatever_their_number_of_cases():
     assert summarise(scores)[-1].estimates["dice"].mean == 72.5
 
 
+def test_a_rare_organs_doubt_widens_the_means_interval():
+    dices = [(n, "liver", 95) for n in range(40)] + [
+        (n, "tumour", d) for n, d in enumerate((20, 90, 55, 85))
+    ]
+    mean = summarise([Score(str(n), organ, Agreement(d, 0, 0, 0, 0, 0)) for n, organ, d in dices])[
+        -1
+    ]
+    assert mean.estimates["dice"].margin > 16  # half the tumours' standard error is 8
+
+
 def test_names_stay_text_in_a_spreadsheet(tmp_path):
     write_report([Score("=1+1", "-é, x", Agreement(1, 1, 1, math.nan, 1, 1))], tmp_path, 1)
     (row,) = table(tmp_path / "cases.csv")

@@ -1,20 +1,23 @@
 import csv
 import json
+import shutil
 import signal
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
 
-from phantoms import write_dataset
-from phnet import PHNetError, load_model
+from phantoms import save_nifti, write_dataset
+from phnet import PHNetError, Volume, load_model, read_volume
 from phnet.cli.main import main as phnet_main
 from phnet.organs import organ_named
 from phnet_train import loop
+from phnet_train import run as runs
 from phnet_train.checkpoint import Budget
 from phnet_train.cli.evaluate import main as evaluate_main
 from phnet_train.cli.train import main as train_main
-from phnet_train.dataset import open_dataset
+from phnet_train.dataset import fingerprint, open_dataset
 from phnet_train.learner import Learner
 from phnet_train.plan import read_changes
 from phnet_train.run import Request, train
@@ -110,9 +113,11 @@ def test_a_finished_model_is_never_replaced(asked):
     assert asked.model_file.read_bytes() == before
 
 
-def test_minutes_end_a_run(asked, monkeypatch):
-    ticks = iter(range(0, 10**6, 10))
-    monkeypatch.setattr(loop, "time", type("Clock", (), {"monotonic": lambda: next(ticks)}))
+def test_minutes_end_a_run_and_validation_takes_none_of_them(asked, monkeypatch):
+    spent, draw, score = [], loop.draw_batch, runs.score_model
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: sum(spent)))
+    monkeypatch.setattr(loop, "draw_batch", lambda *given: spent.append(10) or draw(*given))
+    monkeypatch.setattr(runs, "score_model", lambda *given: spent.append(45) or score(*given))
     train(replace(asked, budget=Budget(1, "minutes")))
     assert load_model(asked.model_file).description.card.training.startswith("6 steps")
 
@@ -169,7 +174,7 @@ def test_an_eptnet_trains_and_segments_from_the_command_line(command, dataset, t
     options = "--network", "eptnet", "--steps", 80, "--plan", plan
     assert command(train_main, dataset, "-o", model.parent, *options)[0] == 0
     assert load_model(model).stage.window == (16, 24, 24)
-    assert all(organ.dice > 85 for organ in load_model(model).description.card.accuracy)
+    assert [organ.dice > 85 for organ in load_model(model).description.card.accuracy] == [True] * 2
     scan = dataset / "imagesTs/case_3_0000.nii.gz"
     _, output, _ = command(phnet_main, "segment", scan, "-o", tmp_path / "a.nii", "--model", model)
     assert "Found 2 of 2" in output
@@ -191,7 +196,7 @@ def test_cross_validation_scores_each_case_once_and_its_folds_make_an_ensemble(
 
 def test_fine_tuning_with_one_more_organ_keeps_the_known_organs_weights(asked, abdomen):
     plan = replace(asked, start=abdomen, changes={}).proposed_plan()
-    organs = (organ_named("tumour", 1), organ_named("liver", 2))
+    organs = (organ_named("tumour", 1), organ_named("Liver", 2))
     learner = Learner(replace(abdomen.description, organs=organs), plan, torch.device("cpu"))
     learner.start_from(abdomen)
     x = torch.rand(1, 1, 8, 16, 16)
@@ -207,3 +212,56 @@ def test_a_fine_tuned_model_keeps_its_parents_terms(command, dataset, abdomen, t
     assert tuned.stage == abdomen.stage
     assert tuned.description.card.terms == abdomen.description.card.terms != ""
     assert tuned.description.organs[0].least_ml == pytest.approx(2.44, abs=0.05)  # of 24.4 mL
+
+
+def test_no_validation_or_held_out_scan_is_trained_on(asked, monkeypatch):
+    draw, drawn = loop.draw_batch, set()
+    monkeypatch.setattr(
+        loop,
+        "draw_batch",
+        lambda scans, *rest: drawn.update(s.fingerprint for s in scans) or draw(scans, *rest),
+    )
+    train(asked)
+    cases = asked.dataset.cases("Tr") + asked.dataset.cases("Ts")
+    assert [fingerprint(asked.dataset.read(case)[0]) in drawn for case in cases] == [0, 1, 1, 0]
+
+
+def test_a_model_is_never_scored_on_a_scan_that_it_was_trained_on(
+    command, asked, dataset, tmp_path
+):
+    train(asked)
+    for kind, ending in (("images", "_0000.nii.gz"), ("labels", ".nii.gz")):
+        shutil.copy(dataset / f"{kind}Tr/case_1{ending}", dataset / f"{kind}Ts/renamed{ending}")
+    for options, case in (((), "renamed"), (("--fold", 2), "case_2")):
+        arguments = dataset, "-o", tmp_path / "report", "--model", asked.model_file, *options
+        status, _, errors = command(evaluate_main, *arguments)
+        assert status == 2
+        assert f"{case}: the model was trained on this scan" in errors
+
+
+def test_cross_validation_does_not_go_on_with_other_data(command, plan_file, tmp_path):
+    dataset = write_dataset(tmp_path / "five", training=5)
+    arguments = (
+        dataset,
+        "-o",
+        tmp_path / "run",
+        "--cross-validate",
+        "--steps",
+        1,
+        "--plan",
+        plan_file,
+    )
+    assert command(train_main, *arguments)[0] == 0
+    write_dataset(dataset, training=6)
+    status, _, errors = command(train_main, *arguments, "--resume")
+    assert status == 2
+    assert "another data" in errors
+
+
+@pytest.mark.parametrize("case", ["case_0", "case_1"], ids=["validation", "training"])
+def test_an_unsuitable_scan_is_named_before_any_training(asked, dataset, case):
+    scan = read_volume(path := dataset / f"imagesTr/{case}_0000.nii.gz")
+    save_nifti(Volume(scan.voxels + 1024, scan.ijk_to_ras), path)
+    with pytest.raises(PHNetError, match=f"{case}: .*Hounsfield"):
+        train(asked)
+    assert not asked.checkpoint.exists()

@@ -19,6 +19,7 @@ from phnet.inference.pipeline import segment
 from phnet.model.file import Model, load_model
 from phnet.schema import parse
 from phnet.volume import Segmentation, Volume
+from phnet_train.claim import claim
 from phnet_train.dataset import Case, split
 from phnet_train.evaluation import score
 from phnet_train.plan import Plan
@@ -51,7 +52,7 @@ def run_study(name: str, request: Request, seeds: int) -> dict[str, list[Outcome
         variants = STUDIES[name].variants(base)
     except ValueError as error:
         raise PHNetError(f"The plan does not suit {name}: {error}.") from error
-    _claim(request, name, base)
+    claim(request, name)
     outcomes: dict[str, list[Outcome]] = {variant: [] for variant in variants}
     for seed in range(base.seed, base.seed + seeds):
         for variant, plan in variants.items():
@@ -69,24 +70,6 @@ def count_flops(model: Model, patch: tuple[int, ...]) -> int:
     with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         model.network(torch.zeros(1, len(model.description.channels), *patch))
     return counter.get_total_flops()
-
-
-def _claim(request: Request, name: str, plan: Plan) -> None:
-    """A folder holds one study, so that no table mixes runs of different lengths or data."""
-    terms = {
-        "study": name,
-        "fold": request.fold,
-        "budget": asdict(request.budget_for(plan)),
-        "plan": asdict(plan),
-        "data": request.dataset.digest(request.dataset.cases("Tr")),
-    }
-    path, text = request.folder / "study.json", json.dumps(terms, indent=2)
-    if path.exists():
-        if path.read_text(encoding="utf-8").strip() != text:
-            raise PHNetError(f"{request.folder} holds another study, plan, length or data set.")
-    elif request.folder.is_dir() and any(request.folder.iterdir()):
-        raise PHNetError(f"{request.folder} is not empty. Choose another folder.")
-    write_text(path, text)
 
 
 def _outcome(run: Request, plan: Plan) -> Outcome:

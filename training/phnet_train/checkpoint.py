@@ -13,7 +13,7 @@ from torch import Tensor
 
 from phnet.errors import PHNetError
 from phnet.files import writing
-from phnet.model.description import Card
+from phnet.model.description import Description
 from phnet.schema import parse
 from phnet_train.plan import Plan
 
@@ -34,7 +34,7 @@ class RunState:
     budget: Budget
     fold: int | None
     data_digest: str  # of the organs and the training cases' files
-    earlier: Card | None = None  # of the model that is being fine-tuned
+    earlier: Description | None = None  # of the model that is being fine-tuned
     step: int = 0
     seconds: float = 0
     format_version: Literal[1] = 1

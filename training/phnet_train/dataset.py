@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -13,7 +15,7 @@ import numpy as np
 from phnet.errors import PHNetError
 from phnet.io import read_volume
 from phnet.model.description import Card
-from phnet.organs import Organ, organ_named
+from phnet.organs import Organ, name_key, organ_named
 from phnet.volume import Segmentation, Volume
 
 FOLDS = 5
@@ -52,11 +54,6 @@ class Dataset:
         scan = read_volume(case.scan_path).upright()
         return scan, read_mask(case.mask_path, scan, self.organs)
 
-    def check(self, cases: list[Case]) -> None:
-        """Read cases that are needed later, so that a fault in one shows before any training."""
-        for case in cases:
-            self.read(case)
-
     def digest(self, cases: list[Case]) -> str:
         """A fingerprint of the organs and of these cases' files."""
         digest = hashlib.sha256(json.dumps({o.name: o.label for o in self.organs}).encode())
@@ -64,6 +61,19 @@ class Dataset:
             digest.update(case.scan_path.read_bytes())
             digest.update(case.mask_path.read_bytes())
         return digest.hexdigest()
+
+
+def fingerprint(scan: Volume) -> str:
+    """The same for an upright scan in any file. Nothing can be read back from it."""
+    return hashlib.sha256(scan.voxels[::2, ::3, ::3].astype(np.float32).tobytes()).hexdigest()[:16]
+
+
+@contextmanager
+def naming(case: Case) -> Iterator[None]:
+    try:
+        yield
+    except PHNetError as error:
+        raise PHNetError(f"{case.name}: {error}") from error
 
 
 def read_mask(path: Path, scan: Volume, organs: tuple[Organ, ...]) -> Segmentation:
@@ -124,6 +134,8 @@ def _organs(labels: dict[str, Any]) -> tuple[Organ, ...]:
     organs = tuple(organ_named(name, value) for value, name in pairs if value)
     if not 0 < len(organs) == len({organ.label for organ in organs}):
         raise ValueError("'labels' must name organs, each with a value of its own")
+    if len({name_key(organ.name) for organ in organs}) < len(organs):
+        raise ValueError("two of its organs' names differ only in their spelling")
     return organs
 
 

@@ -9,13 +9,15 @@ from statistics import fmean
 
 from phnet.errors import PHNetError
 from phnet.inference.pipeline import segment
+from phnet.io import READERS
 from phnet.model.description import Accuracy
 from phnet.model.file import Model
+from phnet.organs import name_key
 from phnet.volume import Segmentation, Volume
-from phnet_train.dataset import Case, Dataset, read_mask
+from phnet_train.dataset import Case, Dataset, fingerprint, naming, read_mask
 from phnet_train.metrics import TOLERANCE_MM, Agreement, compare
 
-_MASK_ENDINGS = (".nii.gz", ".nii", ".nrrd", ".seg.nrrd")
+_MASK_ENDINGS = (*READERS, ".seg.nrrd")
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,18 @@ def score_model(
     tolerance_mm: float = TOLERANCE_MM,
 ) -> list[Score]:
     """Segment each case as a user would, with a model or an ensemble. Organs match by name."""
-    known = models[0].description.labels
-    if lacking := [organ.name for organ in dataset.organs if organ.name not in known]:
+    known = {name_key(organ.name): organ for organ in models[0].description.organs}
+    if lacking := [organ.name for organ in dataset.organs if name_key(organ.name) not in known]:
         raise PHNetError(f"The model lacks {', '.join(lacking)}. It has {', '.join(known)}.")
-    return score(lambda _, scan: segment(scan, models, device=device), dataset, cases, tolerance_mm)
+    renamed = tuple(replace(known[name_key(o.name)], name=o.name) for o in dataset.organs)
+    seen = {scan for model in models for scan in model.description.seen}
+
+    def result_for(case: Case, scan: Volume) -> Segmentation:
+        if fingerprint(scan) in seen:
+            raise PHNetError("the model was trained on this scan, so it is no test of it.")
+        return replace(segment(scan, models, device=device), organs=renamed)
+
+    return score(result_for, dataset, cases, tolerance_mm)
 
 
 def score_masks(
@@ -47,7 +57,10 @@ def score_masks(
     if faults := [
         f"{len(files)} for {case.name}" for case, files in found.items() if len(files) != 1
     ]:
-        raise PHNetError(f"{folder} needs one mask a case, and has {', '.join(faults)}.")
+        raise PHNetError(
+            f"{folder} needs one mask a case, and has {', '.join(faults)}. "
+            f"A mask is named CASE and one of {', '.join(_MASK_ENDINGS)}."
+        )
     return score(
         lambda case, scan: read_mask(found[case][0], scan, dataset.organs),
         dataset,
@@ -65,10 +78,8 @@ def score(
     scores = []
     for case in cases:
         scan, reference = dataset.read(case)
-        try:
+        with naming(case):
             result = result_for(case, scan)
-        except PHNetError as error:
-            raise PHNetError(f"{case.name}: {error}") from error
         for name in (organ.name for organ in dataset.organs):
             if found := compare(result.mask(name), reference.mask(name), scan.grid, tolerance_mm):
                 scores.append(Score(case.name, name, found))

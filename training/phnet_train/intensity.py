@@ -15,7 +15,7 @@ _BONE_HU = (180, 270)  # outside the organs, tissue is taken for bone more and m
 def vary_intensity(patch: Tensor, classes: Tensor, plan: Plan, rng: np.random.Generator) -> Tensor:
     """Vary enhancement, brightness, sharpness, contrast and noise. A CT stays in its window."""
     recipe = plan.recipe
-    if recipe.window_hu and rng.random() < 0.5:
+    if plan.enhancement and recipe.window_hu and rng.random() < plan.enhancement:
         patch = _with_enhancement(patch, classes, recipe.window_hu, rng.uniform(0.1, 1.8))
     if rng.random() < 0.5:
         patch = patch * rng.uniform(0.85, 1.15)
@@ -44,7 +44,7 @@ def _smoothed(patch: Tensor, axis: int, share: float) -> Tensor:
 def _with_enhancement(
     patch: Tensor, classes: Tensor, window_hu: tuple[float, float], factor: float
 ) -> Tensor:
-    """Scale what a contrast agent adds to soft tissue, as another phase would. Bone stays."""
+    """Scale what a contrast agent adds to soft tissue. Unlabelled bone stays."""
     low, high = window_hu
     hu = low + patch * (high - low)
     bone = ((hu - _BONE_HU[0]) / (_BONE_HU[1] - _BONE_HU[0])).clamp(0, 1) * (classes == 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections import defaultdict
 
 import torch
@@ -12,9 +13,12 @@ from phnet.inference.device import fastest_dtype
 from phnet.model.description import Description
 from phnet.model.file import Model, storable
 from phnet.networks.network import ClassHead
+from phnet.organs import name_key
 from phnet_train.loss import total_loss
 from phnet_train.optimizer import make_optimizers, rate_factor
 from phnet_train.plan import Plan
+
+logger = logging.getLogger(__name__)
 
 
 class Learner:
@@ -46,8 +50,14 @@ class Learner:
 
     def start_from(self, model: Model) -> None:
         """Take a model's weights. Organs are matched by name, and new ones start untrained."""
-        known = ["", *model.description.labels]
-        names = ["", *self.model.description.labels]
+        known = ["", *map(name_key, model.description.labels)]
+        names = ["", *map(name_key, self.model.description.labels)]
+        for fate, organs in (
+            ("New", set(names) - set(known)),
+            ("Dropped", set(known) - set(names)),
+        ):
+            if organs:
+                logger.info("%s organs: %s.", fate, ", ".join(sorted(organs)))
         ours = [n for n, name in enumerate(names) if name in known]
         theirs = [known.index(names[n]) for n in ours]
         weights, fresh = model.network.state_dict(), self.network.state_dict()

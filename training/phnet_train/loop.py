@@ -49,6 +49,7 @@ def run_loop(
                 saved_at, losses = state.seconds, []
             if any(before < share <= state.done < 1 for share in _VALIDATE_AT):
                 validate()
+                origin = time.monotonic() - state.seconds  # or it could eat the rate's decay
     return state
 
 

@@ -17,6 +17,7 @@ from phnet.inference.prepare import prepare
 from phnet.model.description import Recipe
 from phnet.volume import Grid, Segmentation, Volume, box_around
 from phnet.volume.resample import lattice, moved, sample_linear, sample_nearest
+from phnet_train.dataset import fingerprint
 from phnet_train.intensity import vary_intensity
 from phnet_train.plan import Plan
 
@@ -36,6 +37,7 @@ class TrainingScan:
     classes_grid: Grid
     organ_places: list[NDArray[np.float64]]  # of each organ present: some indices of `grid`
     organ_ml: dict[str, float]
+    fingerprint: str
 
     @classmethod
     def of(
@@ -56,7 +58,7 @@ class TrainingScan:
             torch.from_numpy(array).to(device)
             for array in (volume.voxels, class_of_label[mask.voxels])
         )
-        return cls(voxels, volume.grid, classes, mask.grid, places, volumes)
+        return cls(voxels, volume.grid, classes, mask.grid, places, volumes, fingerprint(scan))
 
 
 def draw_batch(scans: list[TrainingScan], plan: Plan, step: int) -> tuple[Tensor, Tensor]:

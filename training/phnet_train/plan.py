@@ -32,7 +32,8 @@ class Plan:
     weight_decay: float = 0.05
     frozen_norms: float = 0.2  # the last share of the run, trained with batch norms as they ship
     empty_scans: float | None = None  # the share of patches from scans that hold no organ
-    blur: float = 0  # the share of patches that are blurred
+    enhancement: float = 0  # the share given another contrast phase: for soft organs in CT only
+    blur: float = 0  # the share that are blurred
     contrast: float = 0  # and of those whose contrast is changed
     seed: int = 0
 
@@ -45,7 +46,14 @@ class Plan:
         for name in ("batch", "steps", "learning_rate"):
             if (value := getattr(self, name)) is not None and value <= 0:
                 raise ValueError(f"{name} must be above 0, not {value}")
-        for name in ("weight_decay", "frozen_norms", "empty_scans", "blur", "contrast"):
+        for name in (
+            "weight_decay",
+            "frozen_norms",
+            "empty_scans",
+            "enhancement",
+            "blur",
+            "contrast",
+        ):
             if not 0 <= (value := getattr(self, name) or 0) <= 1:
                 raise ValueError(f"{name} must be from 0 to 1, not {value}")
         if self.seed < 0:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from phnet.errors import PHNetError
 from phnet.model.description import Description, Recipe
 from phnet.networks.settings import (
+    MAX_LENGTH,
     PRESETS,
     EPTNetSettings,
     NetworkSettings,
@@ -81,7 +82,9 @@ def make_plan(
     network = changed(type(network), asdict(network) | {"planar_levels": planar}, named, "network")
 
     patch = _patch(network, shape, _PATCH_VOXELS[preset])
-    plan = changed(Plan, asdict(Plan(recipe, network, patch)), changes)
+    plan = changed(
+        Plan, {"recipe": asdict(recipe), "network": asdict(network), "patch": patch}, changes
+    )
     if "batch" not in changes:
         batch = min(max(_BATCH_VOXELS // math.prod(plan.patch), 2), _LARGEST_BATCH)
         plan = replace(plan, batch=batch)
@@ -106,7 +109,9 @@ def with_network(plan: Plan, network: NetworkSettings) -> Plan:
     """The plan with another network. DPT gets a learned position for each token of a patch."""
     if isinstance(network, EPTNetSettings):
         d, h, w = (size // n for size, n in zip(plan.patch, network.deepest_stride, strict=True))
-        network = replace(network, token_grid=(d, h, w))
+        network = replace(
+            network, token_grid=(min(d, MAX_LENGTH), min(h, MAX_LENGTH), min(w, MAX_LENGTH))
+        )
     return replace(plan, network=network)
 
 
@@ -141,9 +146,13 @@ def _fitted(network: NetworkSettings, preset: str, recipe: Recipe, shape: Sizes)
 
 
 def _patch(network: NetworkSettings, shape: Sizes, most_voxels: int) -> Int3:
-    """Two periods along each axis, grown towards the scans' shape, shortest side first."""
+    """The network's least patch, grown towards the scans' shape, shortest side first."""
     period = np.array(network.period)
-    patch = 2 * period
+    patch = (
+        np.maximum(period, 2 * np.array(network.deepest_stride))
+        if network.needs_tiles
+        else 2 * period
+    )
     while True:
         # A tiled network is quickest with one window over a small scan, so it may pass the edge.
         room = patch < shape if network.needs_tiles else patch + period <= shape

@@ -47,7 +47,8 @@ class Row:
 def summarise(scores: list[Score]) -> list[Row]:
     """A row for each organ, and last the mean of the organs' means.
 
-    A case's organs are not independent, so that last interval comes from the cases' own means.
+    A case's organs are not independent, so that last interval comes from leaving out one
+    case at a time (the jackknife).
     """
     if not scores:
         raise PHNetError("No case holds any organ, so there is nothing to score.")
@@ -55,17 +56,21 @@ def summarise(scores: list[Score]) -> list[Row]:
         Row(organ, len(found), {m: _estimate(found, m) for m in METRICS})
         for organ, found in by_organ(scores).items()
     ]
-    by_case: dict[str, list[Agreement]] = {}
-    for score in scores:
-        by_case.setdefault(score.case, []).append(score.agreement)
-    overall = {
-        m: Estimate(
-            Estimate.of(row.estimates[m].mean for row in rows).mean,
-            Estimate.of(_estimate(found, m).mean for found in by_case.values()).margin,
-        )
-        for m in METRICS
-    }
-    return [*rows, Row("mean", len(by_case), overall)]
+    cases = sorted({score.case for score in scores})
+    return [*rows, Row("mean", len(cases), {m: _overall(scores, cases, m) for m in METRICS})]
+
+
+def _overall(scores: list[Score], cases: list[str], metric: str) -> Estimate:
+    def mean(some: list[Score]) -> float:
+        return _mean(_mean(getattr(a, metric) for a in found) for found in by_organ(some).values())
+
+    without_each = [mean([score for score in scores if score.case != case]) for case in cases]
+    return Estimate(mean(scores), Estimate.of(without_each).margin * (len(cases) - 1))
+
+
+def _mean(values: Iterable[float]) -> float:
+    known = [value for value in values if not math.isnan(value)]
+    return fmean(known) if known else math.nan
 
 
 def write_report(scores: list[Score], folder: Path, tolerance_mm: float) -> str:

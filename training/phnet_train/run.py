@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
+import torch
+
 from phnet.errors import PHNetError
 from phnet.files import writing
 from phnet.inference.device import choose_device
@@ -15,7 +17,7 @@ from phnet.model.description import Card, Description
 from phnet.model.file import Model, save_model
 from phnet.organs import Organ
 from phnet_train.checkpoint import Budget, RunState, load_checkpoint
-from phnet_train.dataset import Case, Dataset, split
+from phnet_train.dataset import Case, Dataset, naming, split
 from phnet_train.evaluation import score_model, with_accuracy
 from phnet_train.learner import Learner
 from phnet_train.loop import run_loop
@@ -75,8 +77,6 @@ def train(request: Request, plan: Plan | None = None, validate: bool = True) -> 
             return True
     device, dataset = choose_device(request.device), request.dataset
     training, validation = split(dataset.cases("Tr"), request.fold)
-    validation = validation if validate else []
-    dataset.check(validation)
     if request.checkpoint.exists():
         state, tensors = load_checkpoint(request.checkpoint)
         state = _resumed(state, request, dataset.digest(training))
@@ -84,9 +84,12 @@ def train(request: Request, plan: Plan | None = None, validate: bool = True) -> 
         state, tensors = _begun(request, plan or request.proposed_plan(), training), {}
     plan = state.plan
 
-    scans = [TrainingScan.of(*dataset.read(case), plan.recipe, device) for case in training]
+    scans = [_prepared(dataset, case, plan, device) for case in training]
     organs = tuple(_with_least_size(organ, scans) for organ in dataset.organs)
-    description = Description((dataset.modality,), (plan.stage,), organs, dataset.card)
+    earlier = state.earlier.seen if state.earlier else ()
+    seen = tuple(sorted({*earlier, *(scan.fingerprint for scan in scans)}))
+    validation = _unseen(dataset, validation if validate else [], plan, seen)
+    description = Description((dataset.modality,), (plan.stage,), organs, dataset.card, seen)
     learner = Learner(description, plan, device)
     if tensors:
         learner.restore(tensors)
@@ -106,12 +109,33 @@ def train(request: Request, plan: Plan | None = None, validate: bool = True) -> 
 
     history = f"{state.step} steps of {plan.batch} patches, from {len(training)} scans"
     card = replace(dataset.card, training=history)
-    description = replace(description, card=_inheriting(card, state.earlier))
+    description = replace(
+        description, card=_inheriting(card, state.earlier.card if state.earlier else None)
+    )
     model = _validated(Model(description, learner.model.networks), request, validation)
     save_model(model, request.model_file)
     request.checkpoint.unlink()
     logger.info("Wrote %s after %.1f minutes of training.", request.model_file, state.seconds / 60)
     return True
+
+
+def _prepared(dataset: Dataset, case: Case, plan: Plan, device: torch.device) -> TrainingScan:
+    scan, mask = dataset.read(case)
+    with naming(case):
+        return TrainingScan.of(scan, mask, plan.recipe, device)
+
+
+def _unseen(dataset: Dataset, cases: list[Case], plan: Plan, seen: tuple[str, ...]) -> list[Case]:
+    """The cases that can validate. Preparing them now shows any fault before there is training."""
+    unseen = []
+    for case in cases:
+        if _prepared(dataset, case, plan, torch.device("cpu")).fingerprint in seen:
+            logger.warning(
+                "%s does not validate: the same scan is among those trained on.", case.name
+            )
+        else:
+            unseen.append(case)
+    return unseen
 
 
 def _with_least_size(organ: Organ, scans: list[TrainingScan]) -> Organ:
@@ -152,7 +176,7 @@ def _begun(request: Request, plan: Plan, training: list[Case]) -> RunState:
     with writing(saved) as draft:
         draft.write_text(json.dumps(asdict(plan), indent=2) + "\n")
     logger.info("Plan: %s", as_json(plan))
-    earlier = request.start.description.card if request.start else None
+    earlier = request.start.description if request.start else None
     digest = request.dataset.digest(training)
     return RunState(plan, request.budget_for(plan), request.fold, digest, earlier)
 

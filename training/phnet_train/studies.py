@@ -103,7 +103,8 @@ def _networks(plan: Plan) -> Variants:
     ours = plan.network
     preset = "paper" if ours.widths[0] >= PRESETS["phnet", "paper"].widths[0] else "fast"
     eptnet = PRESETS["eptnet", preset]
-    levels = {"widths": eptnet.widths[: len(ours.widths)], "planar_levels": ours.planar_levels}
+    depth = len((eptnet if preset == "paper" else ours).widths)
+    levels = {"widths": eptnet.widths[:depth], "planar_levels": ours.planar_levels}
     unet = replace(MonaiSettings(size=plan.patch), **cast(Any, levels))
     unetr, swin = (16, 48) if preset == "paper" else (8, 12)
     networks = {

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from phnet.batch.records import read_record
+from phnet.batch.search import scans_in
 from phnet.errors import PHNetError
 from phnet.io import ONE_FILE_AN_ORGAN, file_ending
 from phnet.io.export import distinct
@@ -22,6 +24,7 @@ class Job:
     name: str
     target: Path
     named: bool  # by the user, and not merely come upon in a folder
+    folders: tuple[Path, ...]  # of a DICOM scan: `source`, and any others that it spreads over
 
 
 def find_jobs(inputs: Sequence[Path], output: Path, format: str) -> list[Job]:
@@ -31,9 +34,9 @@ def find_jobs(inputs: Sequence[Path], output: Path, format: str) -> list[Job]:
         raise PHNetError(f"{output} is a file, and the results need a folder.")
     if any(_same(path, output) for path in inputs):
         raise PHNetError(f"{output} is an input. The results need a folder of their own.")
-    sources = sorted(
-        {s for path in inputs for s in (_scans_in(path, output) if path.is_dir() else [path])}
-    )
+    found = (scans_in(path, output) if path.is_dir() else [(path,)] for path in inputs)
+    scans = {scan[0]: scan for some in found for scan in some}
+    sources = sorted(scans)
     if not sources:
         raise PHNetError(f"There is no scan in {', '.join(map(str, inputs))}.")
     tops = [p if p.is_dir() and p not in sources else p.parent for p in inputs]
@@ -44,11 +47,20 @@ def find_jobs(inputs: Sequence[Path], output: Path, format: str) -> list[Job]:
     names = [source.relative_to(top) for source in sources]
     ending = "" if format == ONE_FILE_AN_ORGAN else f".{format}"
     jobs = [
-        Job(source, name.as_posix(), output / (stem + ending), source in inputs)
+        Job(
+            source,
+            name.as_posix(),
+            output / (stem + ending),
+            source in inputs,
+            scans[source] if source.is_dir() else (),
+        )
         for source, name, stem in zip(sources, names, _stems(names, sources), strict=True)
     ]
     real = {os.path.realpath(path) for source in sources for path in (source, source.parent)}
+    within = any(output.resolve().is_relative_to(path.resolve()) for path in inputs)
     for job in jobs:
+        if within and job.target.exists() and read_record(job.target) is None:
+            raise PHNetError(f"{job.target} lies among the inputs and is no result of ours.")
         if os.path.realpath(job.target) in real:
             raise PHNetError(f"{job.target} is an input, and no input is ever written over.")
     return jobs
@@ -59,35 +71,6 @@ def parse_shard(text: str) -> tuple[int, int]:
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise PHNetError(f"--shard is K/N, with K from 1 to N; not {text!r}.")
     return int(match[1]), int(match[2])
-
-
-def _scans_in(folder: Path, output: Path) -> Iterator[Path]:
-    """Image files, zip files, and the folders that have DICOM files directly in them."""
-    seen = {os.path.realpath(output)}
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        seen.add(os.path.realpath(parent))
-        folders[:] = sorted(
-            name
-            for name in folders
-            if name[0] != "." and os.path.realpath(Path(parent, name)) not in seen
-        )
-        paths = [Path(parent, name) for name in names if name[0] != "."]
-        others = [p for p in paths if not (file_ending(p) or p.suffix.lower() == ".zip")]
-        yield from (
-            p for p in set(paths).difference(others) if not p.name.lower().endswith(".seg.nrrd")
-        )
-        if any(map(_is_dicom, others)):
-            yield Path(parent)
-
-
-def _is_dicom(path: Path) -> bool:
-    from phnet.io.dicom.files import looks_like_dicom
-
-    try:
-        with path.open("rb") as file:
-            return looks_like_dicom(file)
-    except OSError:
-        return True  # so that reading its folder reports the cause
 
 
 def _stems(names: list[Path], sources: list[Path]) -> Iterator[str]:

@@ -68,7 +68,7 @@ def _read(job: Job, settings: Settings) -> _Work | Outcome:
         if job.target.exists() and not settings.overwrite:
             return _existing(job, _origin(job, settings))
         scan = phnet.read_volume(
-            job.source, series=settings.series, modality=settings.modality, subfolders=False
+            job.source, series=settings.series, modality=settings.modality, folders=job.folders
         )
         return _Work(_origin(job, settings), scan)
     except NoScanError as error:
@@ -104,7 +104,7 @@ def _write(job: Job, work: _Work | Outcome, settings: Settings) -> Outcome:
 
 
 def _origin(job: Job, settings: Settings) -> Origin:
-    scan = fingerprint(job.source, *companions(job.source))
+    scan = fingerprint(*(job.folders or [job.source]), *companions(job.source))
     return Origin(scan, settings.model, f"series={settings.series}")
 
 

@@ -87,3 +87,7 @@ def _with_cpu_in_reserve(
         return work(torch.device("cpu"), memory_mb or _CPU_MEMORY_MB)
     except FloatingPointError as error:
         raise PHNetError(f"The model cannot be used: {error}.") from error
+    except RuntimeError as error:
+        if "allocate memory" not in str(error) and "not enough memory" not in str(error):
+            raise
+        raise PHNetError("There is not enough memory for this scan and model.") from error

@@ -20,7 +20,8 @@ from phnet.volume.resample import resample, rotate
 
 MAX_VOXELS, MAX_SLICE_VOXELS = 2**28, 2**20  # once prepared
 _SEARCH_SPACING_MM = 5.0
-_TISSUE = 0.02  # of the window: anything that is not clipped away
+_FAT_HU = -125  # the body's outline is no denser, however bright a model's organs are
+_TISSUE_HU = 8  # above the floor
 _TOLERATED_TILT_DEGREES = 3.0  # training covers this, and turning a scan blurs it
 
 
@@ -38,7 +39,7 @@ def prepare(scan: Volume, recipe: Recipe) -> Prepared:
     if recipe.window_hu:
         require_hounsfield_units(scan)
         normalise = partial(_windowed, window_hu=recipe.window_hu)
-        scan = _body(scan, recipe.window_hu)
+        scan = _body(scan, min(recipe.window_hu[0], _FAT_HU))
     else:
         finite = scan.voxels[np.isfinite(scan.voxels)]
         normalise = partial(_z_scored, mean=float(finite.mean()), deviation=float(finite.std()))
@@ -68,14 +69,14 @@ def _z_scored(voxels: NDArray[Any], mean: float, deviation: float) -> NDArray[np
     return np.nan_to_num(values, copy=False, nan=0, posinf=0, neginf=0)
 
 
-def _body(scan: Volume, window_hu: tuple[float, float]) -> Volume:
+def _body(scan: Volume, floor_hu: float) -> Volume:
     """Crop to the tissue that is thicker than a table top or a cable, with a margin.
 
-    The search sees clipped values only, so a scan and its clipped copy get the same box.
+    Nothing below the model's window counts, so a scan and its clipped copy get the same box.
     """
     steps = np.maximum(_SEARCH_SPACING_MM / scan.grid.spacing_mm + 0.01, 1).astype(int)
     sparse = scan.cropped(tuple(slice(None, None, step) for step in steps))
-    tissue = np.pad(_windowed(sparse.voxels, window_hu) > _TISSUE, ((0, 0), (1, 1), (1, 1)))
+    tissue = np.pad(sparse.voxels > floor_hu + _TISSUE_HU, ((0, 0), (1, 1), (1, 1)))
     for axis in (1, 2):
         tissue = np.logical_and.reduce(np.moveaxis(sliding_window_view(tissue, 3, axis), -1, 0))
     box = box_around(tissue, margin=2)

@@ -9,12 +9,15 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from phnet.errors import PHNetError
 from phnet.inference.device import fastest_dtype
 from phnet.inference.tiling import Progress, in_slabs, in_tiles
 from phnet.model.file import Model
 from phnet.networks.convolution import ConvNorm
 from phnet.networks.network import Network
 from phnet.volume import Volume
+
+MAX_MEMORY_GB = 16  # for one tile, or the thinnest slab
 
 
 def run_model(
@@ -24,11 +27,24 @@ def run_model(
     dtype = fastest_dtype(device)
     network = folded(model.network).to(device, dtype).channels_last()
     image = torch.from_numpy(volume.voxels).to(device, dtype)
-    if window := model.stage.window:
+    classes, window = len(model.description.organs) + 1, model.stage.window
+    voxel_mb = network.values_per_voxel(classes) * dtype.itemsize / 1e6
+    slice_mb = math.prod(image.shape[1:]) * voxel_mb
+    if window:
+        blended_mb = (
+            window[0] * math.prod(map(max, image.shape[1:], window[1:])) * classes * 4 / 1e6
+        )
+        _check_memory(math.prod(window) * voxel_mb + blended_mb)
         return in_tiles(network, image, window, progress)
-    values = network.values_per_voxel(len(model.description.organs) + 1)
-    slice_mb = math.prod(image.shape[1:]) * values * dtype.itemsize / 1e6
+    _check_memory(min(len(image), 3 * network.settings.period[0]) * slice_mb)
     return in_slabs(network, image, int(memory_mb / slice_mb), progress)
+
+
+def _check_memory(least_mb: float) -> None:
+    if least_mb > MAX_MEMORY_GB * 1000:
+        raise PHNetError(
+            f"The model needs {least_mb / 1000:.0f} GB for this scan; the limit is {MAX_MEMORY_GB}."
+        )
 
 
 def folded(network: Network) -> Network:

@@ -8,6 +8,7 @@ from phnet.errors import PHNetError
 from phnet.volume import Volume
 
 _FAT_OR_AIR_HU = -20
+_PADDING_HU = -1500  # outside the field of view, in whatever units the rest is
 _SAMPLES_PER_AXIS = 64
 
 
@@ -19,6 +20,9 @@ def require_hounsfield_units(scan: Volume) -> None:
     values = sample[np.isfinite(sample)]
     if not values.size:
         raise PHNetError("The scan holds no numbers: its voxels are NaN.")
+    values = values[values > _PADDING_HU]
+    if not values.size:
+        return
     low, high = np.percentile(values.astype(np.float32), [1, 99.9])
     if low > _FAT_OR_AIR_HU:
         raise PHNetError(

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
 
@@ -36,12 +36,13 @@ def read_volume(
     *,
     series: str | None = None,
     modality: str | None = None,
-    subfolders: bool = True,
+    folders: Sequence[Path] = (),
 ) -> Volume:
     """Read NIfTI, NRRD, MetaImage or DICOM, with each voxel where Slicer would put it.
 
     DICOM is a folder, a zip file or a multi-frame file. Of several series, the one suitable one is
-    taken: `series` picks by number, description or UID, and `modality` by "CT" or "MR".
+    taken: `series` picks by number, description or UID, and `modality` by "CT" or "MR". With
+    `folders`, only the files directly in those are read.
     """
     path = Path(path)
     if not os.path.exists(path):
@@ -49,7 +50,7 @@ def read_volume(
     try:
         if ending := file_ending(path):
             return _module(READERS[ending]).read(path)
-        return _module("dicom.read").read(path, series, modality, subfolders)
+        return _module("dicom.read").read(path, series, modality, folders)
     except (OSError, ValueError, PHNetError) as error:
         cause = str(getattr(error, "strerror", None) or error).rstrip(".")
         kind = type(error) if isinstance(error, PHNetError) else PHNetError

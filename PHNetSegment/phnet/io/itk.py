@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK
 
+from phnet.io import itk_checks
 from phnet.io.limits import check_extent, check_size
 from phnet.volume import LPS_TO_RAS, Grid, Volume
 
@@ -27,7 +28,9 @@ def read(path: Path) -> Volume:
         space = reader.HasMetaDataKey("NRRD_space") and reader.GetMetaData("NRRD_space")
         if kind == "NRRD" and space not in _PATIENT_SPACES:
             raise ValueError("it names no patient space, so left and right are unknown")
-        check_extent(grid := _grid(reader))
+        header = itk_checks.header_of(path)
+        check_extent(grid := _grid(reader, itk_checks.mm_per_unit(header)))
+        itk_checks.check_compressed(path, header)
         image = reader.Execute()
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[-1]
@@ -35,8 +38,9 @@ def read(path: Path) -> Volume:
     return Volume(SimpleITK.GetArrayFromImage(image).reshape(grid.shape), grid.ijk_to_ras)
 
 
-def _grid(reader: SimpleITK.ImageFileReader) -> Grid:
+def _grid(reader: SimpleITK.ImageFileReader, mm_per_unit: float) -> Grid:
     axes = np.reshape(reader.GetDirection(), (reader.GetDimension(), -1)) * reader.GetSpacing()
     ijk_to_lps = np.eye(4)
     ijk_to_lps[:3, :3], ijk_to_lps[:3, 3] = axes[:3, :3], reader.GetOrigin()[:3]
+    ijk_to_lps[:3] *= mm_per_unit
     return Grid(reader.GetSize()[2::-1], LPS_TO_RAS @ ijk_to_lps)

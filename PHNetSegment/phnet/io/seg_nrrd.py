@@ -8,6 +8,7 @@ import numpy as np
 import SimpleITK
 
 from phnet.io.export import Export
+from phnet.organs import MODEL_TAG
 from phnet.volume import LPS_TO_RAS
 
 
@@ -46,7 +47,7 @@ def _segment_fields(export: Export) -> dict[str, str]:
             "Layer": str(export.layers.index(layer)),
             "Extent": extent,
         }
-        if organ.terminology:
-            segment["Tags"] = f"TerminologyEntry:{organ.terminology}|"
+        tags = {"TerminologyEntry": organ.terminology, MODEL_TAG: export.method(organ) != "MANUAL"}
+        segment["Tags"] = "".join(f"{key}:{value}|" for key, value in tags.items() if value)
         fields |= {f"Segment{n}_{key}": value for key, value in segment.items()}
     return fields

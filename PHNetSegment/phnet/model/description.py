@@ -11,7 +11,7 @@ from phnet.organs import Organ
 from phnet.volume import Float3, Int3
 
 FORMAT_VERSION = 1
-MAX_WINDOW_VOXELS = 256**3
+MAX_WINDOW_SIDE, MAX_WINDOW_VOXELS = 1024, 256**3
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,14 @@ class Stage:
     def __post_init__(self) -> None:
         if self.window is None and self.network.needs_tiles:
             raise ValueError("this network needs a window")
-        if self.window and not (
-            min(self.window) > 1 and math.prod(self.window) <= MAX_WINDOW_VOXELS
-        ):
-            raise ValueError(f"a window has up to {MAX_WINDOW_VOXELS:,} voxels, not {self.window}")
+        if self.window is None:
+            return
+        sides_fit = all(2 <= side <= MAX_WINDOW_SIDE for side in self.window)
+        if not sides_fit or math.prod(self.window) > MAX_WINDOW_VOXELS:
+            raise ValueError(
+                f"a window has sides of 2 to {MAX_WINDOW_SIDE} and up to {MAX_WINDOW_VOXELS:,} "
+                f"voxels, not {self.window}"
+            )
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,7 @@ class Description:
     stages: tuple[Stage, ...]
     organs: tuple[Organ, ...]
     card: Card = Card()
+    seen: tuple[str, ...] = ()  # the training scans' fingerprints, so that none is scored as new
     kind: Literal["segmenter"] = "segmenter"
     format_version: int = FORMAT_VERSION
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self, cast
@@ -37,7 +38,9 @@ class Network(nn.Module):
 
     def values_per_voxel(self, classes: int) -> int:
         """About how many values `stream` holds at its peak, for each voxel of its input."""
-        return max(4 * self.settings.widths[0], self.settings.widths[0] + 3 * classes)
+        settings = self.settings
+        widest = max(w / math.prod(settings.stride(n)) for n, w in enumerate(settings.widths))
+        return math.ceil(max(4 * widest, widest + 3 * classes))
 
     def padded(self, x: Tensor) -> Tensor:
         """`x`, with zeros after its ends up to a size that every level can halve."""

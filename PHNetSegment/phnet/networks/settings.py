@@ -88,6 +88,8 @@ class PHNetSettings(NetworkSettings):
         _check("blocks", self.blocks, int(self.pooling), MAX_BLOCKS)
         _check("the number of segment_lengths", [len(self.segment_lengths)], 1, levels - 1)
         _check("segment_lengths", self.segment_lengths, 1, MAX_LENGTH)
+        if "attention" in (self.shallow, self.deep):  # whose memory grows with L^6
+            _check("with attention, segment_lengths", self.segment_lengths, 1, 16)
         _check("expansion", [self.expansion], 1, 8)
         _check("dropout", [self.dropout], 0, 0.9)
         deep = self.widths[self.shallow_levels :]

@@ -54,16 +54,15 @@ class Grid:
         corners = np.array(list(itertools.product(*((-0.5, n - 0.5) for n in self.shape), [1])))
         return (corners @ self.index_to(other).T)[:, :3]
 
+    def covers_the_same(self, other: Grid) -> bool:
+        """Whether the two have the same voxels, in any axis order."""
+        ours, theirs = (np.sort(grid.corners_in(self), axis=0) for grid in (self, other))
+        return sorted(self.shape) == sorted(other.shape) and bool(np.abs(ours - theirs).max() < 0.1)
+
     def matches(self, other: Grid) -> bool:
         """Whether the two are the same but for rounding: to a tenth of a voxel throughout."""
         gap = np.abs(self.corners_in(other) - self.corners_in(self)).max()
         return self.shape == other.shape and bool(gap < 0.1)
-
-    def same_slices(self, other: Grid) -> bool:
-        """Whether the two have one shape and one first slice, wherever the other slices lie."""
-        ijk_to_ras = other.ijk_to_ras.copy()
-        ijk_to_ras[:, 2] = self.ijk_to_ras[:, 2]
-        return self.matches(Grid(other.shape, ijk_to_ras))
 
     def derived(self, shape: ArrayLike, steps: ArrayLike, first: ArrayLike) -> Grid:
         """The grid whose index `n` lies at this grid's index `steps @ n + first`."""
@@ -87,6 +86,17 @@ class Grid:
         axes = np.diag(self.spacing_mm)[::-1]
         steps = np.linalg.solve(self.index_to_ras[:3, :3], axes).astype(np.float64)
         return self._centred(np.abs(np.linalg.inv(steps)) @ self.shape, steps)
+
+    def unsheared(self) -> Grid:
+        """A grid of the same slices and pixels that covers this one, with k along their normal."""
+        k, *in_plane = self.index_to_ras[:3, :3].T
+        slide = np.linalg.lstsq(np.transpose(in_plane), k, rcond=None)[0]  # pixels a slice
+        total = (slide * (self.shape[0] - 1)).round()
+        steps = np.eye(3)
+        steps[1:, 0] = -slide * total.astype(bool)
+        return self.derived(
+            np.add(self.shape, [0, *np.abs(total)]), steps, [0, *np.minimum(total, 0)]
+        )
 
     @property
     def tilt_degrees(self) -> float:

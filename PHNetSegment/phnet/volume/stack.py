@@ -42,14 +42,12 @@ class Stack:
         gaps = int(np.ceil(span / finest - _EVEN))
         return self.grid.derived((gaps + 1, *self.grid.shape[1:]), np.diag([span / gaps, 1, 1]), 0)
 
-    def evened(self, voxels: NDArray[Any], labels: bool = False) -> NDArray[Any]:
-        """Slices on `even_grid`: a scan's interpolated linearly, and labels' from the nearest."""
+    def evened(self, voxels: NDArray[Any]) -> NDArray[Any]:
+        """The slices interpolated linearly onto `even_grid`."""
         if self.is_even:
             return voxels
         wanted = np.linspace(0, self.places[-1], self.even_grid.shape[0])
         indices = np.interp(wanted, self.places, np.arange(len(self.places)))
-        if labels:
-            return voxels[_nearest(indices)]
         even = np.empty(self.even_grid.shape, voxels.dtype)
         for n, index in enumerate(indices):
             below = min(int(index), len(voxels) - 2)
@@ -60,8 +58,12 @@ class Stack:
 
     @property
     def even_indices(self) -> NDArray[np.intp]:
-        """For each of the slices, the nearest one of `even_grid`."""
-        return _nearest(self.places / self.places[-1] * (self.even_grid.shape[0] - 1))
+        """For each of the slices, the nearest one of `even_grid`.
+
+        Many lie just half way. Those all go one way, whatever the last digits of a header.
+        """
+        indices = self.places / self.places[-1] * (self.even_grid.shape[0] - 1)
+        return (indices - 0.01).round().astype(np.intp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +82,3 @@ class Evened(Volume):
         even_gap = stack.places[-1] / (len(weights) - 1)
         np.add.at(weights, stack.even_indices, np.gradient(stack.places) / even_gap)
         return weights
-
-
-def _nearest(indices: Matrix) -> NDArray[np.intp]:
-    """Many lie just half way. Those all go one way, whatever the last digits of a header."""
-    return (indices - 0.01).round().astype(np.intp)

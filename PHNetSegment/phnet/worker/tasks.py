@@ -25,12 +25,11 @@ if TYPE_CHECKING:
 
 
 def segment(request: Message, progress: Callable[[float], None]) -> Message:
-    """Answers with the labels in the box of the node's slices that holds them."""
+    """Answers with the labels in the box of the evened slices that holds them."""
     stack = _stack(request)
     scan = Volume(stack.evened(request.volumes[0].voxels), stack.even_grid.ijk_to_ras)
     result = phnet.segment(scan, phnet.load_model(request.fields["model"]), progress=progress)
-    voxels = result.voxels if stack.is_even else result.voxels[stack.even_indices]
-    labels = Volume(voxels, stack.grid.ijk_to_ras).cropped(box_around(voxels) or (slice(1),) * 3)
+    labels = result.cropped(box_around(result.voxels) or (slice(1),) * 3)
     return Message(
         "result", request.number, {"organs": list(map(asdict, result.organs))}, (labels,)
     )
@@ -42,15 +41,20 @@ def export(request: Message) -> Message:
     from phnet.measurement import measure, write_measurements
 
     fields, stack = request.fields, _stack(request)
-    series = _series(fields["dicom_files"], stack) if fields["dicom_files"] else None
-    stack = series.stack if series else stack
-    scan, *layers = (stack.evened(v.voxels, labels=n > 0) for n, v in enumerate(request.volumes))
+    series = _series(fields["dicom_files"]) if fields["dicom_files"] else None
+    if series and not series.stack.even_grid.matches(stack.even_grid):
+        raise PHNetError(
+            "The scan has been cropped, resampled or moved since it was loaded from DICOM, or was "
+            "loaded without its acquisition transform. Load it again, or choose another format."
+        )
+    scan, *layers = (volume.voxels for volume in request.volumes)
     matrix = stack.even_grid.ijk_to_ras
     organs = parse(tuple[tuple[Organ, ...], ...], fields["organs"], "segments")
     results = tuple(
         Segmentation(voxels, matrix, o) for voxels, o in zip(layers, organs, strict=True)
     )
-    rows = [row for result in results for row in measure(Evened(scan, matrix, stack), result)]
+    evened = Evened(stack.evened(scan), matrix, stack)
+    rows = [row for result in results for row in measure(evened, result)]
     write_export(
         Export(results, series, fields["methods"]), Path(fields["path"]), fields["format"], True
     )
@@ -62,18 +66,11 @@ def _stack(request: Message) -> Stack:
     return Stack(request.volumes[0].grid, np.array(request.fields["places"]))
 
 
-def _series(paths: list[str], stack: Stack) -> Series:
-    """The source of a node whose slices are still those of its files."""
+def _series(paths: list[str]) -> Series:
     from phnet.io.dicom.files import on_disk
     from phnet.io.dicom.series import choose_series
 
     try:
-        series = choose_series([on_disk(Path(p), Path(p).name) for p in paths], None, None)
-    except ValueError as error:
+        return choose_series([on_disk(Path(p), Path(p).name) for p in paths], None, None)
+    except (OSError, ValueError) as error:
         raise PHNetError(f"The scan's DICOM series cannot be used: {error}.") from error
-    if not series.stack.grid.same_slices(stack.grid):
-        raise PHNetError(
-            "The scan has been cropped, resampled or moved since it was loaded from DICOM. "
-            "Choose another format, or load it again without hardening its transform."
-        )
-    return series

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import io
+import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -42,7 +43,8 @@ def is_visible(path: Path) -> bool:
 
 
 @contextmanager
-def dicom_files(path: Path, recursive: bool = True) -> Iterator[list[File]]:
+def dicom_files(path: Path, folders: Sequence[Path] = ()) -> Iterator[list[File]]:
+    """Those in or under `path`; or, if `folders` are given, those directly in them."""
     if path.is_file() and path.suffix.lower() == ".zip":
         try:
             with zipfile.ZipFile(path) as archive:
@@ -52,8 +54,9 @@ def dicom_files(path: Path, recursive: bool = True) -> Iterator[list[File]]:
     elif path.is_file():
         yield _dicom_only([on_disk(path, path.name)])
     else:
-        paths = sorted(path.rglob("*") if recursive else path.iterdir())
-        named = ((p, p.relative_to(path)) for p in paths if p.is_file())
+        paths = sorted((p for f in folders for p in f.iterdir()) if folders else path.rglob("*"))
+        top = os.path.commonpath(folders or [path])
+        named = ((p, p.relative_to(top)) for p in paths if p.is_file())
         yield _dicom_only([on_disk(p, str(name)) for p, name in named if is_visible(name)])
 
 
@@ -80,3 +83,14 @@ def _dicom_only(files: list[File]) -> list[File]:
             if looks_like_dicom(file):
                 kept.append(candidate)
     return kept
+
+
+def sampled_slices(paths: list[Path]) -> dict[tuple[str, ...], set[str]]:
+    """Of the first and the last of some files: the instances of each patient's series."""
+    found: dict[tuple[str, ...], set[str]] = {}
+    for path in {min(paths), max(paths)}:
+        with suppress(Exception):  # a damaged file is reported when its folder is read
+            header = on_disk(path, path.name).read(pixels=False)
+            series = str(header.get("PatientID")), header.StudyInstanceUID, header.SeriesInstanceUID
+            found.setdefault(series, set()).add(header.SOPInstanceUID)
+    return found

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from pydicom import Dataset
+from pydicom.uid import UID
 
 from phnet.io.dicom.files import File
 from phnet.io.limits import MAX_SLICES
@@ -56,31 +57,52 @@ def blaming(file: File) -> Iterator[None]:
         raise ValueError(f"{file.name} is damaged or cut short ({cause:.150})") from error
 
 
-def frames_of(file: File) -> list[Frame]:
+@dataclass(frozen=True)
+class Damage:
+    """A file that cannot be used. It matters only if it may belong to the series that is chosen."""
+
+    error: ValueError
+    file: File
+    modality: str | None
+    series_uid: str  # as much of it as could be read
+
+
+def frames_of(file: File) -> list[Frame] | Damage:
     """The slices of a file. A report, a scout, a screenshot or a segmentation has none."""
-    with blaming(file):
-        header = file.read(pixels=False)
-        if "SeriesInstanceUID" not in header and "DirectoryRecordSequence" not in header:
-            raise ValueError("it names no series")
-        if header.get("Modality") not in _SCAN_MODALITIES or "LOCALIZER" in header.get(
-            "ImageType", ""
-        ):
-            return []
-        if "Rows" not in header and "Image Storage" in header.SOPClassUID.name:
-            raise ValueError("it holds no picture")
-        if header.get("SamplesPerPixel") != 1 or not _value(header, 0, "ImagePositionPatient"):
-            return []
-        count = int(header.get("NumberOfFrames") or 1)
-        if count > MAX_SLICES or (count > 1 and "PerFrameFunctionalGroupsSequence" not in header):
-            raise ValueError(f"it claims {count} frames, without a place for each")
-        return [_frame(file, header, index) for index in range(count)]
+    modality, series_uid = None, ""
+    try:
+        with blaming(file):
+            header = file.read(pixels=False)
+            modality, series_uid = header.get("Modality"), str(header.get("SeriesInstanceUID", ""))
+            return _frames(file, header)
+    except ValueError as error:
+        with file.open() as stream:
+            is_marked = stream.read(132)[128:] == b"DICM"
+        return Damage(error, file, modality, series_uid) if is_marked or series_uid else []
+
+
+def _frames(file: File, header: Dataset) -> list[Frame]:
+    if "SeriesInstanceUID" not in header and "DirectoryRecordSequence" not in header:
+        raise ValueError("it names no series")
+    if header.get("Modality") not in _SCAN_MODALITIES or "LOCALIZER" in header.get("ImageType", ""):
+        return []
+    kind = UID(header.get("SOPClassUID") or "").name
+    is_slice = kind.endswith(("CT Image Storage", "MR Image Storage"))
+    if not is_slice and not ("Rows" in header and _value(header, 0, "ImageOrientationPatient")):
+        return []
+    if header.SamplesPerPixel != 1:
+        return []
+    count = int(header.get("NumberOfFrames") or 1)
+    if count > MAX_SLICES or (count > 1 and "PerFrameFunctionalGroupsSequence" not in header):
+        raise ValueError(f"it claims {count} frames, without a place for each")
+    return [_frame(file, header, index) for index in range(count)]
 
 
 def _frame(file: File, header: Dataset, index: int) -> Frame:
     def numbers(keyword: str, count: int) -> Matrix:
         values = np.array(_value(header, index, keyword) or [], float).ravel()
         if values.size != count or not np.isfinite(values).all():
-            raise ValueError(f"its {keyword} is {values.tolist()}")
+            raise ValueError(f"its {keyword} is {values.tolist() or 'missing'}")
         return values
 
     to_ras = LPS_TO_RAS[:3, :3]

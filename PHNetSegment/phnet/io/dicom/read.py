@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom.uid import ImplicitVRLittleEndian
 
 from phnet.errors import NoScanError
 from phnet.io import READERS
 from phnet.io.dicom.files import File, dicom_files
 from phnet.io.dicom.frames import blaming
+from phnet.io.dicom.pixels import stored_values
 from phnet.io.dicom.series import Series, choose_series
 from phnet.io.rescale import rescaled
 from phnet.volume.stack import Evened
@@ -31,10 +32,10 @@ class DicomVolume(Evened):
 
 
 def read(
-    path: Path, wanted: str | None, modality: str | None, recursive: bool = True
+    path: Path, wanted: str | None, modality: str | None, folders: Sequence[Path] = ()
 ) -> DicomVolume:
     """Tilt stays in the matrix, as a shear. Uneven slices are interpolated to their finest gap."""
-    with dicom_files(path, recursive) as files:
+    with dicom_files(path, folders) as files:
         if not files and path.is_file() and path.suffix.lower() != ".zip":
             raise ValueError(
                 f"it is no DICOM file, and has none of the endings {', '.join(READERS)}"
@@ -53,9 +54,7 @@ def _voxels(series: Series) -> NDArray[Any]:
         places.setdefault(frame.file, []).append(place)
     for file, own in places.items():
         with blaming(file):
-            dataset = file.read(pixels=True)
-            dataset.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian)
-            stored = dataset.pixel_array.reshape(-1, *voxels.shape[1:])
+            stored = stored_values(file.read(pixels=True)).reshape(-1, *voxels.shape[1:])
             for place in own:
                 frame = series.frames[place]
                 values = rescaled(stored[frame.index], frame.slope, frame.intercept)

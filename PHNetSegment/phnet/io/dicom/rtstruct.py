@@ -18,7 +18,7 @@ from phnet.io.dicom.contours import Points, polygons
 from phnet.io.dicom.frames import Frame
 from phnet.io.dicom.series import Series
 from phnet.io.export import Export, ascii_words, distinct
-from phnet.organs import Organ
+from phnet.organs import ANATOMY, SIDES, Organ
 from phnet.volume import LPS_TO_RAS, Segmentation
 
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"  # what planning systems expect a study to be referred as
@@ -57,7 +57,11 @@ def write(export: Export, path: Path) -> None:
 def tg263_name(organ: Organ) -> str:
     """Capitalised words joined by underscores, with the side last, in 16 characters."""
     words = ascii_words(organ.name)
-    plain = "_".join(w[0].upper() + w[1:] for w in words if w.lower() != organ.side)
+    plain = "_".join(
+        w[0].upper() + w[1:]
+        for w in words
+        if not organ.side or w.lower() not in (organ.side, organ.side[0])
+    )
     side = f"_{organ.side[0].upper()}" if organ.side else ""
     name = _TG263.get(organ.snomed.value if organ.snomed else "", plain or "Structure")
     return name[: _LONGEST_NAME - len(side)].rstrip("_") + side
@@ -80,7 +84,7 @@ def _envelope(series: Series) -> Dataset:
         SpecificCharacterSet="ISO_IR 192",
         SOPClassUID=RTStructureSetStorage,
         SOPInstanceUID=generate_uid(prefix=None),
-        **{keyword: header.get(keyword) for keyword in source.PATIENT_AND_STUDY},
+        **source.patient_and_study(header),
         **{keyword: header.get(keyword) for keyword in _KEPT_IF_THERE if keyword in header},
         StudyInstanceUID=header.StudyInstanceUID,
         Modality="RTSTRUCT",
@@ -138,15 +142,15 @@ def _observation(number: int, organ: Organ) -> Dataset:
     observation = _item(
         ObservationNumber=number,
         ReferencedROINumber=number,
-        RTROIInterpretedType="ORGAN"
-        if organ.snomed and organ.snomed.value != source.TISSUE.value
-        else None,
+        RTROIInterpretedType="ORGAN" if organ.snomed and organ.category == ANATOMY else None,
         ROIInterpreter=None,
     )
     if organ.snomed:
-        kind = _code(source.type_code(organ))
-        if side := source.side_code(organ):
-            kind.SegmentedPropertyTypeModifierCodeSequence = [_code(side)]
+        kind = _code(source.coded(organ.snomed))
+        if organ.side:
+            kind.SegmentedPropertyTypeModifierCodeSequence = [
+                _code(source.coded(SIDES[organ.side]))
+            ]
         observation.RTROIIdentificationCodeSequence = [kind]
     return observation
 

@@ -6,13 +6,15 @@ import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
+from scipy import ndimage
 
 from phnet.errors import NoScanError
 from phnet.io.dicom.files import File
-from phnet.io.dicom.frames import Frame, frames_of
+from phnet.io.dicom.frames import Damage, Frame, frames_of
 from phnet.io.limits import check_extent, check_size
 from phnet.volume.stack import Stack
 
@@ -26,6 +28,7 @@ class Series:
     """Parallel slices of one size, in order along their normal."""
 
     frames: tuple[Frame, ...]
+    part: int | None = None  # where several share a UID
 
     @property
     def header(self) -> Dataset:
@@ -40,17 +43,20 @@ class Series:
     def names(self) -> list[str]:
         """What a user may call it."""
         keywords = "SeriesNumber", "SeriesDescription", "SeriesInstanceUID"
-        return [str(self.header.get(keyword, "")) for keyword in keywords]
+        number, description, uid = (str(self.header.get(keyword) or "") for keyword in keywords)
+        return [f"{number}.{self.part}" if self.part else number, description, uid, number]
 
     def __str__(self) -> str:
-        number, description, uid = self.names
+        number, description, uid, _ = self.names
         return (
             f"{number}: {self.header.Modality}, {len(self.frames)} slices, {description!r}, {uid}"
         )
 
 
 def choose_series(files: Iterable[File], wanted: str | None, modality: str | None) -> Series:
-    found = _sorted_into_series(frame for file in files for frame in frames_of(file))
+    read = [frames_of(file) for file in files]
+    damaged = [one for one in read if isinstance(one, Damage)]
+    found = _sorted_into_series(frame for one in read if isinstance(one, list) for frame in one)
     suitable = [
         series
         for series in found
@@ -58,30 +64,60 @@ def choose_series(files: Iterable[File], wanted: str | None, modality: str | Non
         and (wanted is None or wanted.strip().casefold() in map(str.casefold, series.names))
     ]
     if len(suitable) == 1:
-        return _checked(suitable[0])
+        (series,) = suitable
+        _refuse(damage for damage in damaged if _may_belong(damage, series))
+        return _checked(series)
     listing = "".join(f"\n  {series}" for series in suitable or found)
     if suitable:
         raise ValueError(f"it holds {len(suitable)} series. Choose one with --series:{listing}")
+    _refuse(damage for damage in damaged if modality is None or damage.modality in (None, modality))
     kind = " ".join(filter(None, (modality, "series", wanted)))
     others = f". It holds:{listing}" if found else f" of {_LEAST_SLICES} or more slices"
     raise NoScanError(f"it holds no {kind}{others}")
 
 
+def _refuse(damaged: Iterable[Damage]) -> None:
+    for damage in damaged:
+        raise damage.error
+
+
+def _may_belong(damage: Damage, series: Series) -> bool:
+    if damage.series_uid:
+        return series.header.SeriesInstanceUID.startswith(damage.series_uid)
+    return Path(damage.file.name).parent in {Path(f.file.name).parent for f in series.frames}
+
+
 def _sorted_into_series(frames: Iterable[Frame]) -> list[Series]:
-    """A scanner may put a key image of another plane or size into a series, so those are split."""
-    groups: dict[tuple[object, ...], list[list[Frame]]] = {}
+    """One UID may cover key images of another plane or size, or several phases. Those are parts."""
+    by_uid: dict[str, list[list[Frame]]] = {}
     for frame in frames:
-        planes = groups.setdefault((frame.header.SeriesInstanceUID, frame.shape), [])
-        same = (
-            p for p in planes if np.abs(p[0].i_and_j - frame.i_and_j).max() * max(frame.shape) < 0.5
-        )
-        if (plane := next(same, None)) is None:
+        planes = by_uid.setdefault(str(frame.header.SeriesInstanceUID), [])
+        if (plane := next((p for p in planes if _alike(p[0], frame)), None)) is None:
             planes.append(plane := [])
         plane.append(frame)
-    stacks = [
-        plane for planes in groups.values() for plane in planes if len(plane) >= _LEAST_SLICES
-    ]
-    return [Series(tuple(sorted(stack, key=lambda frame: frame.height_mm))) for stack in stacks]
+    found = []
+    for planes in by_uid.values():
+        stacks = [s for plane in planes for s in _phases(plane) if len(s) >= _LEAST_SLICES]
+        for part, stack in enumerate(sorted(stacks, key=len, reverse=True), 1):
+            ordered = tuple(sorted(stack, key=lambda frame: frame.height_mm))
+            found.append(Series(ordered, part if len(stacks) > 1 else None))
+    return found
+
+
+def _alike(first: Frame, second: Frame) -> bool:
+    drift_mm = np.abs(first.i_and_j - second.i_and_j).max() * max(first.shape)
+    return first.shape == second.shape and bool(drift_mm < 0.5)
+
+
+def _phases(frames: list[Frame]) -> list[list[Frame]]:
+    """The acquisitions apart, if most places were scanned more than once."""
+    by_number: dict[str, list[Frame]] = {}
+    for frame in frames:
+        by_number.setdefault(str(frame.header.get("AcquisitionNumber")), []).append(frame)
+    places = {round(frame.height_mm, 1) for frame in frames}
+    repeated = len(frames) >= 1.5 * len(places)
+    whole = all(len(phase) >= _LEAST_SLICES for phase in by_number.values())
+    return [by_number[number] for number in sorted(by_number)] if repeated and whole else [frames]
 
 
 def _checked(series: Series) -> Series:
@@ -107,13 +143,13 @@ def _checked(series: Series) -> Series:
 def _holes(frames: tuple[Frame, ...], gaps: np.ndarray) -> list[int]:
     """The gaps that are too wide to be a change of the scanner's step.
 
-    A wide gap is a hole if the slices' numbers skip there too, or if it is wider than the gaps on
-    both of its sides.
+    A wide gap is a hole if the slices' numbers skip there too, or if the step does not stay as
+    wide for three gaps.
     """
     numbers = [int(frame.header.get("InstanceNumber") or 0) + frame.index for frame in frames]
     steps = np.abs(np.diff(numbers))
     skipped = (steps > steps.min()) & np.isclose(gaps / gaps.min() * steps.min(), steps, rtol=0.1)
-    beside = np.maximum(np.append(gaps[1:], 0), np.insert(gaps[:-1], 0, 0))
+    beside = np.maximum(ndimage.grey_opening(gaps, 3, mode="constant"), gaps.min())
     return np.flatnonzero((gaps > 1.5 * beside) | (skipped & (gaps > 1.5 * gaps.min()))).tolist()
 
 

@@ -6,23 +6,23 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
+from pydicom import Dataset
 from pydicom.sr.coding import Code
+from pydicom.valuerep import DA, TM
 
+from phnet import organs
 from phnet.errors import PHNetError
 from phnet.io.dicom.series import Series
 from phnet.io.export import Export
-from phnet.organs import SIDES, Organ
 from phnet.volume import Segmentation
 
 PRODUCT = "PHNetSegment"
 DESCRIPTION = "PHNetSegment organs, for research only"
 SERIES_NUMBER = 9000  # after the scanner's own
-PATIENT_AND_STUDY = (  # what a result must have, even if empty
+_PATIENT_AND_STUDY = (
     "PatientName", "PatientID", "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime",
     "StudyID", "AccessionNumber", "ReferringPhysicianName",
 )  # fmt: skip
-ANATOMY = Code("123037004", "SCT", "Anatomical Structure")
-TISSUE = Code("85756007", "SCT", "Tissue")
 
 
 def source_of(export: Export) -> Series:
@@ -31,10 +31,21 @@ def source_of(export: Export) -> Series:
         raise PHNetError("A DICOM result refers to its source slices, so the scan must be DICOM.")
     if not export.grid.matches(export.series.stack.even_grid):
         raise PHNetError("The segmentation does not lie on the grid of its DICOM series.")
-    for keyword in ("StudyInstanceUID", "FrameOfReferenceUID"):
-        if not export.series.header.get(keyword):
+    for keyword in ("StudyInstanceUID", "FrameOfReferenceUID", "SOPClassUID", "SOPInstanceUID"):
+        if not all(frame.header.get(keyword) for frame in export.series.frames):
             raise PHNetError(f"The scan has no {keyword}, which a DICOM result must refer to.")
     return export.series
+
+
+def patient_and_study(header: Dataset) -> dict[str, object]:
+    """What a result must have, if only empty. Anonymisers remove these, or leave invalid values."""
+    values = {keyword: header.get(keyword) for keyword in _PATIENT_AND_STUDY}
+    for keyword, kind in (("PatientBirthDate", DA), ("StudyDate", DA), ("StudyTime", TM)):
+        try:
+            kind(str(values[keyword] or ""))
+        except ValueError:
+            values[keyword] = None
+    return values | ({} if values["PatientSex"] in ("M", "F", "O") else {"PatientSex": None})
 
 
 def source_slices(layer: Segmentation, series: Series) -> Iterator[NDArray[np.uint8]]:
@@ -42,12 +53,8 @@ def source_slices(layer: Segmentation, series: Series) -> Iterator[NDArray[np.ui
     return (layer.voxels[index] for index in series.stack.even_indices)
 
 
-def type_code(organ: Organ) -> Code:
-    return Code(organ.snomed.value, "SCT", organ.snomed.meaning[:64]) if organ.snomed else TISSUE
-
-
-def side_code(organ: Organ) -> Code | None:
-    return Code(SIDES[organ.side].value, "SCT", SIDES[organ.side].meaning) if organ.side else None
+def coded(concept: organs.Code) -> Code:
+    return Code(concept.value, "SCT", long_string(concept.meaning))
 
 
 def long_string(text: str) -> str:

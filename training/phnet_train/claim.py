@@ -1,0 +1,38 @@
+"""A folder of several runs holds one experiment, so that no table mixes runs of different kinds."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+
+from phnet.errors import PHNetError
+from phnet_train.run import Request
+from phnet_train.tables import write_text
+
+
+def claim(request: Request, name: str) -> None:
+    """Record what is asked in the request's folder, or check that it is what was asked before."""
+    terms = {
+        "experiment": name,
+        "fold": request.fold,
+        "length": request.budget and asdict(request.budget),
+        "plan": [request.architecture, request.preset, request.changes or {}],
+        "first model": request.start and asdict(request.start.description.card),
+        "data": request.dataset.digest(request.dataset.cases("Tr")),
+    }
+    path, text = request.folder / "experiment.json", json.dumps(terms, indent=2, default=str)
+    if not path.exists():
+        if request.folder.is_dir() and any(request.folder.iterdir()):
+            raise PHNetError(f"{request.folder} is not empty. Choose another folder.")
+        write_text(path, text)
+        return
+    try:
+        before = json.loads(path.read_bytes())
+        differing = [key for key, value in json.loads(text).items() if before[key] != value]
+    except (ValueError, KeyError, TypeError) as error:
+        raise PHNetError(f"{path} is damaged: {error}.") from error
+    if differing:
+        raise PHNetError(
+            f"{request.folder} was begun with another {' and '.join(differing)}. "
+            "Repeat its command, or choose another folder."
+        )
