@@ -30,12 +30,16 @@ def write(export: Export, path: Path) -> None:
 
 
 def _segment_fields(export: Export) -> dict[str, str]:
+    ends = [end for size in export.grid.shape[::-1] for end in (0, size - 1)]
+    geometry = "".join(f"{value};" for value in (*export.grid.ijk_to_ras.ravel().tolist(), *ends))
     fields = {
+        # Slicer crops a file to its segments. This keeps the whole scan open to the editor.
+        "Segmentation_ConversionParameters": f"Reference image geometry|{geometry}|The scan&",
         "Segmentation_MasterRepresentation": "Binary labelmap",
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
         "Segmentation_ReferenceImageExtentOffset": "0 0 0",
     }
-    extent = " ".join(f"0 {size - 1}" for size in export.grid.shape[::-1])
+    extent = " ".join(map(str, ends))
     for n, (layer, organ) in enumerate(export.found()):
         segment = {
             "ID": organ.name,
