@@ -9,26 +9,19 @@ from pathlib import Path
 
 import qt
 import slicer
+import vtk
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 
 from phnet.errors import PHNetError
-from phnet.io import ONE_FILE_AN_ORGAN
 from phnet.model.catalogue import DEFAULT_MODEL, bundled_models, read_description
 from phnet.resources import resource
-from PHNetSegmentLib import installer, scene
-from PHNetSegmentLib.logic import Job, PHNetSegmentLogic, table_beside
+from PHNetSegmentLib import export_dialogs, installer, scene
+from PHNetSegmentLib.logic import Job, PHNetSegmentLogic
 from PHNetSegmentLib.nodes import Node
 
 _POLL_MILLISECONDS = 15
 _OWN_MODELS_SETTING = "PHNetSegment/ModelFiles"
 _DEVICE_NAMES = {"cpu": "the CPU", "cuda": "the GPU"}
-_FORMAT_NAMES = {
-    "seg.nrrd": "Slicer segmentation (.seg.nrrd)",
-    "nii.gz": "Label map (.nii.gz)",
-    ONE_FILE_AN_ORGAN: "One file an organ",
-    "seg.dcm": "DICOM Segmentation",
-    "rtstruct.dcm": "RT Structure Set",
-}
 
 
 class PHNetSegmentWidget(ScriptedLoadableModuleWidget):
@@ -37,12 +30,13 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget):
         self.logic = PHNetSegmentLogic()
         self.job: Job | None = None  # the one that the panel reports on
         self.message = ""
+        self.activeVolume: Node | None = None  # when it was last looked at
         form = slicer.util.loadUI(str(resource("UI", "PHNetSegment.ui")))
         self.layout.addWidget(form)
         self.ui = slicer.util.childWidgetVariables(form)
         self.ui.volumeSelector.setMRMLScene(slicer.mrmlScene)
         self.ui.segmentationSelector.setMRMLScene(slicer.mrmlScene)
-        for format, name in _FORMAT_NAMES.items():
+        for format, name in export_dialogs.FORMAT_NAMES.items():
             self.ui.formatSelector.addItem(name, format)
         self.timer = qt.QTimer()
         self.timer.interval = _POLL_MILLISECONDS
@@ -61,18 +55,27 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget):
         self.ui.browseButton.connect("clicked()", self.onBrowse)
         self.ui.segmentButton.connect("clicked()", self.onSegment)
         self.ui.cancelButton.connect("clicked()", self.onCancel)
+        self.logic.addObserver(
+            scene.selection(), vtk.vtkCommand.ModifiedEvent, self.onSelectionChanged
+        )
         self.onModelChanged()
 
     def enter(self) -> None:
         with self._reporting():
-            if not self.logic.job and (volume := scene.active_volume()):
-                self.ui.volumeSelector.setCurrentNode(volume)
+            self.onSelectionChanged()
             if not installer.missing_packages():
                 self.logic.warmUp()
 
     def cleanup(self) -> None:
         self.timer.stop()
         self.logic.cleanup()
+
+    def onSelectionChanged(self, caller: object = None, event: object = None) -> None:
+        """Follow a newly loaded scan, or Segment would work on the patient before."""
+        volume = scene.active_volume()
+        if volume and volume is not self.activeVolume:
+            self.ui.volumeSelector.setCurrentNode(volume)
+        self.activeVolume = volume
 
     def onVolumeChanged(self, node: Node) -> None:
         with self._reporting():
@@ -109,33 +112,15 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget):
         with self._reporting():
             self.job, self.message = None, ""
             node = self.ui.segmentationSelector.currentNode()
-            volume = scene.source_volume(node) or self.ui.volumeSelector.currentNode()
-            if volume is None:
-                raise PHNetError("Choose the scan that these segments belong to.")
-            question = f"Do the segments of {node.GetName()} belong to the scan {volume.GetName()}?"
-            if not (scene.source_volume(node) or slicer.util.confirmOkCancelDisplay(question)):
-                return
             format = self.ui.formatSelector.itemData(self.ui.formatSelector.currentIndex)
-            if installer.install_with_consent(
-                {**installer.TO_SEGMENT, **installer.TO_EXPORT[format]}
-            ) and (path := self._askWhere(format)):
+            if (
+                (volume := export_dialogs.ask_scan(node, self.ui.volumeSelector.currentNode()))
+                and installer.install_with_consent(
+                    {**installer.TO_SEGMENT, **installer.TO_EXPORT[format]}
+                )
+                and (path := export_dialogs.ask_path(self.parent, format))
+            ):
                 self.job = self.logic.startExport(node, volume, path, format, overwrite=True)
-
-    def _askWhere(self, format: str) -> Path | None:
-        """The dialog asks before it replaces the name typed, but not the others that we write."""
-        ending = "" if format == ONE_FILE_AN_ORGAN else f".{format}"
-        kinds = f"{_FORMAT_NAMES[format].partition(' (')[0]} (*{ending})"
-        typed = qt.QFileDialog.getSaveFileName(self.parent, "Export", f"organs{ending}", kinds)
-        if not typed:
-            return None
-        path = Path(typed if typed.lower().endswith(ending) else typed + ending)
-        unasked = [
-            p
-            for p in (path, table_beside(path, format))
-            if p.is_dir() or (p.exists() and p != Path(typed))
-        ]
-        question = f"Replace {' and '.join(p.name for p in unasked)}?"
-        return path if not unasked or slicer.util.confirmOkCancelDisplay(question) else None
 
     def onCancel(self) -> None:
         with self._reporting():

@@ -14,10 +14,13 @@ from PHNetSegmentLib import volumes
 from PHNetSegmentLib.nodes import Node, oriented_image
 
 
+def selection() -> Node:
+    return slicer.mrmlScene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
+
+
 def active_volume() -> Node | None:
     """The volume that was last loaded or shown."""
-    selection = slicer.mrmlScene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
-    volume_id = selection.GetActiveVolumeID() if selection else None
+    volume_id = selection().GetActiveVolumeID()
     return slicer.mrmlScene.GetNodeByID(volume_id) if volume_id else None
 
 

@@ -35,6 +35,15 @@ def test_without_a_scan_the_panel_says_what_to_do(open_panel, phantom_file):
     assert (ui.segmentButton.enabled, ui.statusLabel.text) == (True, "")
 
 
+def test_the_panel_follows_a_newly_loaded_scan_but_keeps_the_users_choice(open_panel, phantom_file):
+    first, panel = host.load_volume(phantom_file), open_panel()
+    second = host.load_volume(phantom_file)
+    assert panel.ui.volumeSelector.currentNode() is second
+    panel.ui.volumeSelector.setCurrentNode(first)
+    panel.enter()
+    assert panel.ui.volumeSelector.currentNode() is first
+
+
 def test_one_click_segments_the_active_volume(open_panel, phantom_file, sample_file, sample_result):
     host.load_volume(phantom_file)
     volume = host.load_volume(sample_file)
