@@ -24,7 +24,6 @@ from phnet_train.plan import Plan
 _ON_AN_ORGAN = 0.7  # the share of patches; each organ is chosen as often as any other
 _TURN_DEGREES = (20, 10, 10)  # about each axis. Nothing is mirrored: that would swap the sides.
 _ZOOM, _STRETCH = 0.18, 0.1  # natural logarithms, of all axes together and of each
-_BEND = 0.025  # of the patch's size
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def draw_batch(scans: list[TrainingScan], plan: Plan, step: int) -> tuple[Tensor
     images, classes = [], []
     for index in _draw_scans(scans, plan, rng):
         scan = scans[index]
-        places = _draw_places(scan, shape, rng)
+        places = _draw_places(scan, shape, plan.bend, rng)
         in_mask = moved(places, scan.grid.index_to(scan.classes_grid))
         classes.append(sample_nearest(scan.classes, in_mask))
         image = sample_linear(scan.voxels, places)
@@ -90,7 +89,9 @@ def _draw_scans(scans: list[TrainingScan], plan: Plan, rng: np.random.Generator)
     return rng.choice(len(scans), plan.batch, p=chances)
 
 
-def _draw_places(scan: TrainingScan, shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
+def _draw_places(
+    scan: TrainingScan, shape: tuple[int, ...], bend: float, rng: np.random.Generator
+) -> Tensor:
     """Where a patch's voxels lie in the scan: crop, turn, zoom and bend, all in one."""
     size, scan_size, spacing = np.array(shape), np.array(scan.grid.shape), scan.grid.spacing_mm
     if scan.organ_places and rng.random() < _ON_AN_ORGAN:
@@ -110,8 +111,8 @@ def _draw_places(scan: TrainingScan, shape: tuple[int, ...], rng: np.random.Gene
     places = lattice(shape, patch_to_scan, scan.voxels.device)
 
     if rng.random() < 0.5:
-        knots = places.new_tensor(rng.normal(0, _BEND * size, (4, 4, 4, 3)))
+        knots = places.new_tensor(rng.normal(0, bend * size, (4, 4, 4, 3)))
         knots = rearrange(knots, "d h w c -> 1 c d h w")
-        bend = F.interpolate(knots, shape, mode="trilinear", align_corners=True)
-        places += rearrange(bend, "1 c d h w -> d h w c")
+        shifts = F.interpolate(knots, shape, mode="trilinear", align_corners=True)
+        places += rearrange(shifts, "1 c d h w -> d h w c")
     return places

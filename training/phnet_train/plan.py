@@ -32,6 +32,7 @@ class Plan:
     weight_decay: float = 0.05
     frozen_norms: float = 0.2  # the last share of the run, trained with batch norms as they ship
     empty_scans: float | None = None  # the share of patches from scans that hold no organ
+    bend: float = 0.025  # how far half of the patches are bent, as a share of their size
     enhancement: float = 0  # the share given another contrast phase: for soft organs in CT only
     blur: float = 0  # the share that are blurred
     contrast: float = 0  # and of those whose contrast is changed
@@ -50,6 +51,7 @@ class Plan:
             "weight_decay",
             "frozen_norms",
             "empty_scans",
+            "bend",
             "enhancement",
             "blur",
             "contrast",
