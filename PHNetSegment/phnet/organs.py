@@ -34,8 +34,8 @@ MODEL_TAG = "PHNetSegment.Model"  # in Slicer, of a segment that a model made
 class Organ:
     """A named class of a model.
 
-    With `clean_up="largest"` only its largest piece is kept, and not even that if it is smaller
-    than `least_ml` without being cut by the scan's edge.
+    `clean_up` keeps its "largest" piece, or its "large" ones: those of a fifth of the largest or
+    more. What is kept is dropped too if it is under `least_ml`, unless the scan's edge cuts it.
     """
 
     label: int
@@ -43,7 +43,7 @@ class Organ:
     colour: Colour
     snomed: Code | None = None
     side: Side | None = None
-    clean_up: Literal["largest", "none"] = "none"
+    clean_up: Literal["largest", "large", "none"] = "none"
     least_ml: float = 0
     category: Code = ANATOMY
     region: Code | None = None  # where a finding lies; the side is then the region's
@@ -106,6 +106,7 @@ _ANATOMY: dict[str, tuple[Code, Colour]] = {
     "spleen": (Code("78961009", "Spleen"), (165, 110, 225)),
     "stomach": (Code("69695003", "Stomach"), (245, 150, 190)),
 }
+_LONG = ("aorta", "pancreas", "stomach")  # the scan's edge or one weak spot can cut these in two
 
 
 def name_key(name: str) -> str:
@@ -119,7 +120,7 @@ def organ_named(name: str, label: int) -> Organ:
     key, side = name_key(name), side_in(name)
     if key in _ANATOMY:
         code, colour = _ANATOMY[key]
-        return Organ(label, name, colour, code, side, "largest")
+        return Organ(label, name, colour, code, side, "large" if key in _LONG else "largest")
     golden_turn = label * 0.381966 % 1
     r, g, b = (round(255 * part) for part in colorsys.hsv_to_rgb(golden_turn, 0.65, 0.95))
     return Organ(label, name, (r, g, b), side=side)

@@ -72,10 +72,13 @@ def test_edges_are_finer_than_the_networks_voxels(model):
     assert np.abs(distances[wrong] - BALLS["liver"][1]).max() < 0.6  # blocks would be 2 mm off
 
 
-@pytest.mark.parametrize(("rule", "kept"), [("largest", False), ("none", True)])
-def test_a_stray_piece_follows_the_organs_rule(rule, kept):
+@pytest.mark.parametrize(
+    ("rule", "radius", "kept"),
+    [("largest", 12, False), ("large", 12, True), ("large", 6, False), ("none", 6, True)],
+)
+def test_a_stray_piece_follows_the_organs_rule(rule, radius, kept):
     scan = phantom()
-    stray = np.linalg.norm(ras_of_voxels(scan) - (-20, 20, 20), axis=-1) < 6
+    stray = np.linalg.norm(ras_of_voxels(scan) - (-20, 18, 20), axis=-1) < radius
     scan.voxels[stray] = 200
     result = segment(scan, threshold_model((replace(ORGANS[0], clean_up=rule), ORGANS[1])))
     assert result.mask("liver")[stray].any() == kept

@@ -141,9 +141,7 @@ def _unseen(dataset: Dataset, cases: list[Case], plan: Plan, seen: tuple[str, ..
 def _with_least_size(organ: Organ, scans: list[TrainingScan]) -> Organ:
     """A tenth of the smallest in training, which leaves room for a child's or a shrunken organ."""
     smallest = min((s.organ_ml[organ.name] for s in scans if organ.name in s.organ_ml), default=0)
-    return (
-        replace(organ, least_ml=round(smallest / 10, 2)) if organ.clean_up == "largest" else organ
-    )
+    return replace(organ, least_ml=round(smallest / 10, 2)) if organ.clean_up != "none" else organ
 
 
 def _inheriting(card: Card, earlier: Card | None) -> Card:

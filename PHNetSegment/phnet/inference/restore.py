@@ -12,6 +12,9 @@ from phnet.organs import Organ
 from phnet.volume import Segmentation, Volume, box_around, touches_edge
 from phnet.volume.resample import resample, rotate
 
+_LARGE = 0.2  # of an organ's largest piece
+_LEAST_CUT_ML = 3  # the scan's edge may leave a sliver of an organ, but a speck is no sliver
+
 
 def restore(
     decision: Decision, prepared: Prepared, scan: Volume, organs: tuple[Organ, ...]
@@ -28,12 +31,9 @@ def restore(
         box = box_around(won, margin=1)
         if box is None:
             continue
-        inside = won[box]
-        if organ.clean_up == "largest":
-            inside = _largest_piece(inside)
-            # The box has a margin, so a piece reaches its side only where the scan ends.
-            if inside.sum() * grid.voxel_ml < organ.least_ml and not touches_edge(inside):
-                continue
+        inside = _cleaned(won[box], organ, grid.voxel_ml)
+        if not inside.any():
+            continue
         lead = np.where(inside, decision.lead[box], -decision.lead[box])
         field = Volume(lead, grid.cropped(box).ijk_to_ras)
         if not grid.matches(prepared.scan_aligned):
@@ -47,6 +47,12 @@ def restore(
     return result
 
 
-def _largest_piece(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _cleaned(mask: NDArray[np.bool_], organ: Organ, voxel_ml: float) -> NDArray[np.bool_]:
+    """`mask` has a margin, so a piece reaches one of its sides only where the scan ends."""
+    if organ.clean_up == "none":
+        return mask
     pieces, _ = ndimage.label(mask, np.ones((3, 3, 3)))
-    return pieces == np.bincount(pieces[mask]).argmax()
+    sizes = np.bincount(pieces[mask])
+    kept = (sizes >= sizes.max() * (_LARGE if organ.clean_up == "large" else 1))[pieces]
+    least_ml = min(organ.least_ml, _LEAST_CUT_ML) if touches_edge(kept) else organ.least_ml
+    return kept & (np.count_nonzero(kept) * voxel_ml >= least_ml)
