@@ -28,7 +28,7 @@ with tempfile.TemporaryDirectory() as settings:
     pythonqt.application.processEvents()
     panel.parent.grab().save(str(folder / "panel.png"))
 
-    for view, organ in zip(views, ("stomach", "kidney_left", "aorta"), strict=True):
+    for view, organ in zip(views, ("spleen", "kidney_left", "aorta"), strict=True):
         view.logic.FitSliceToAll()
         view.node.JumpSliceByOffsetting(*panel.job.node.GetSegmentCenterRAS(organ))
     Image.fromarray(np.hstack([view.picture() for view in views])).save(folder / "slice-views.png")

@@ -72,6 +72,7 @@ def in_the_panel(path: Path, folder: Path) -> dict[str, float]:
     def click(button: pythonqt.Wrapped) -> None:
         pauses.clear()
         started = time.perf_counter()
+        pythonqt.QFileDialog.answer = str(folder / f"export {started}.seg.nrrd")
         button.click()
         while panel.logic.job:
             pauses.append(time.perf_counter() - started)
@@ -79,10 +80,11 @@ def in_the_panel(path: Path, folder: Path) -> dict[str, float]:
             started = time.perf_counter()
             pythonqt.application.processEvents()
         pauses.append(time.perf_counter() - started)
+        if panel.job is None or panel.job.failed:
+            raise RuntimeError(f"The click did not work: {panel.ui.statusLabel.text}")
 
     times = {"Segment to segments": seconds(lambda: click(panel.ui.segmentButton))}
     times["the window's longest pause in that"] = max(pauses)
-    pythonqt.QFileDialog.answer = str(folder / "panel.seg.nrrd")
     times["Export"] = seconds(lambda: click(panel.ui.exportButton))
     panel.cleanup()
     return {f"panel: {name}": value for name, value in times.items()}
