@@ -81,3 +81,13 @@ def test_deep_supervision_scores_each_upper_level_and_the_edges():
 def test_our_instance_norm_is_torchs():
     x = (torch.randn(3, 4, 5, 6, 7) * 2 + 5).contiguous(memory_format=torch.channels_last_3d)
     assert torch.allclose(InstanceNorm(4).eval()(x), torch.nn.InstanceNorm3d(4)(x), atol=1e-5)
+
+
+@pytest.mark.parametrize("kernel", [3, 5, 7])
+def test_vspe_gets_the_same_gradient_in_mixed_precision(kernel):
+    vspe, x, gradients = VSPE(8, kernel), torch.randn(1, 4, 4, 4, 8), []
+    for mixed in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, mixed):
+            loss = vspe(x).float().square().sum()
+        gradients += torch.autograd.grad(loss, vspe.conv.weight)
+    assert torch.allclose(*gradients, rtol=0.05, atol=0.5)

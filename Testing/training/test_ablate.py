@@ -35,8 +35,8 @@ def rows_of(tmp_path):
 
 @pytest.mark.parametrize("study", STUDIES)
 def test_every_study_runs_to_a_table_and_a_plot(ablate, command, tmp_path, study):
-    status, output, _ = ablate(study, "--steps", 2, "--seeds", 1)
-    assert status == 0
+    status, output, errors = ablate(study, "--steps", 2, "--seeds", 1)
+    assert status == 0, errors
     rows = rows_of(tmp_path)
     assert len(rows) >= 2
     assert all(row["variant"] in output and float(row["flops"]) > 0 for row in rows)

@@ -85,11 +85,11 @@ def _eptnet_grid(plan: Plan) -> Variants:
     *upper, bottom = plan.network.widths
     least = max(len(upper) - 2, plan.network.planar_levels, 1)
     plans = (_with(plan, widths=(*upper[:n], bottom)) for n in range(len(upper), least - 1, -1))
-    return {"x".join(map(str, cast(Any, p.network).token_grid)): p for p in plans}
+    return {"grid " + "x".join(map(str, cast(Any, p.network).token_grid)): p for p in plans}
 
 
 def _eptnet_layers(plan: Plan) -> Variants:
-    return {f"{n} layers": _with(plan, dpt_layers=n) for n in (2, 4, 6, 8, 12)}
+    return {f"layers = {n}": _with(plan, dpt_layers=n) for n in (2, 4, 6, 8, 12)}
 
 
 def _eptnet_vspe(plan: Plan) -> Variants:

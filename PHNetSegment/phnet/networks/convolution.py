@@ -36,6 +36,21 @@ class InstanceNorm(nn.Module):
         return standardised(x, self.weight, self.bias)
 
 
+class ChannelwiseConv(nn.Conv3d):
+    """A convolution with a group for each output channel, which keeps its input's size.
+
+    It trains in fp32: in bf16 on a CPU, torch 2.13 gets the gradient of a kernel that is deeper
+    than its grid wrong.
+    """
+
+    def __init__(self, inputs: int, outputs: int, kernel: int | Int3, bias: bool = True) -> None:
+        super().__init__(inputs, outputs, kernel, padding="same", groups=outputs, bias=bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(input.to(self.weight.dtype))
+
+
 class ConvNorm(nn.Module):
     """A convolution and its norm."""
 

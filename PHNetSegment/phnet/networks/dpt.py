@@ -7,6 +7,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from phnet.networks.convolution import ChannelwiseConv
 from phnet.networks.settings import EPTNetSettings
 from phnet.networks.tokens import FROM_TOKENS, TO_TOKENS, TokenLevel, attend, feed_forward
 
@@ -36,7 +37,7 @@ class VSPE(nn.Module):
 
     def __init__(self, width: int, kernel: int) -> None:
         super().__init__()
-        self.conv = nn.Conv3d(width, width, kernel, padding=kernel // 2, groups=width)
+        self.conv = ChannelwiseConv(width, width, kernel)
 
     def forward(self, x: Tensor) -> Tensor:
         return x + rearrange(self.conv(rearrange(x, FROM_TOKENS)), TO_TOKENS)

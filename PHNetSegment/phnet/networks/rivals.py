@@ -9,6 +9,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from phnet.networks.convolution import ChannelwiseConv
 from phnet.networks.tokens import FROM_TOKENS, TO_TOKENS, attend, feed_forward, pad_tokens
 
 
@@ -84,7 +85,7 @@ class ShiftMLP(nn.Module):
         self.along_width, self.along_height, self.along_depth = (
             nn.Linear(width, width) for _ in range(3)
         )
-        self.local = nn.Conv3d(width, width, 3, padding=1, groups=width)
+        self.local = ChannelwiseConv(width, width, 3)
 
     def forward(self, x: Tensor) -> Tensor:
         x = rearrange(self.along_width(_shifted(x, 3)), FROM_TOKENS)
@@ -105,7 +106,7 @@ class WaveMLP(nn.Module):
         super().__init__()
         self.amplitudes_and_phases = nn.Linear(width, 6 * width)
         self.sums = nn.ModuleList(
-            nn.Conv3d(2 * width, width, kernel, padding="same", groups=width, bias=False)
+            ChannelwiseConv(2 * width, width, kernel, bias=False)
             for kernel in ((7, 1, 1), (1, 7, 1), (1, 1, 7))
         )
         self.along_channels, self.project = nn.Linear(width, width), nn.Linear(width, width)
