@@ -9,8 +9,9 @@ from monai.losses import DiceCELoss
 
 from phantoms import ORGANS, TINY, ball, dice, phantom
 from phnet import Segmentation
-from phnet.model.description import Recipe
+from phnet.model.description import Description, Recipe
 from phnet_train import patches
+from phnet_train.learner import Learner
 from phnet_train.loss import boundaries, dice_and_cross_entropy
 from phnet_train.optimizer import orthogonalised, rate_factor
 from phnet_train.plan import Plan
@@ -88,3 +89,9 @@ def test_scans_without_organs_get_their_planned_share(scans):
     plan = replace(PLAN, batch=2000, empty_scans=0.2)
     drawn = patches._draw_scans(many, plan, np.random.default_rng(0))
     assert (drawn > 0).mean() == pytest.approx(0.2, abs=0.03)
+
+
+def test_a_patch_that_comes_down_to_two_slices_trains_in_fp32():
+    plan = replace(PLAN, patch=(8, 16, 16), tiled=True)
+    learner = Learner(Description(("CT",), (plan.stage,), ORGANS), plan, torch.device("cpu"))
+    assert learner.dtype == torch.float32

@@ -27,7 +27,7 @@ class Learner:
         self.plan = plan
         self.model = Model.untrained(description)
         self.network = self.model.network.to(device).channels_last()
-        self.dtype = _training_dtype(device)
+        self.dtype = _training_dtype(device, plan)
         self.optimizers = make_optimizers(self.model, plan, self.dtype)
 
     def learn(self, images: Tensor, classes: Tensor, step: int, done: float) -> float:
@@ -95,8 +95,12 @@ class Learner:
                 module.momentum = max(5 / (step + 5), 0.02)
 
 
-def _training_dtype(device: torch.device) -> torch.dtype:
+def _training_dtype(device: torch.device, plan: Plan) -> torch.dtype:
     """bf16 where it is fast. It has fp32's range, so unlike fp16 it needs no loss scaling."""
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float32
-    return fastest_dtype(device)
+    # On a CPU, torch 2.13's bf16 convolution gets its gradient wrong on a grid of two slices.
+    # MONAI's transformers go deeper than their settings say, so they may reach one too.
+    slices = plan.patch[0] // plan.network.deepest_stride[0]
+    at_risk = slices <= 2 or plan.network.architecture == "monai"
+    return torch.float32 if at_risk else fastest_dtype(device)
