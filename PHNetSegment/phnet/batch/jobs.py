@@ -39,19 +39,20 @@ def find_jobs(inputs: Sequence[Path], output: Path, format: str) -> list[Job]:
     sources = sorted(scans)
     if not sources:
         raise PHNetError(f"There is no scan in {', '.join(map(str, inputs))}.")
-    tops = [p if p.is_dir() and p not in sources else p.parent for p in inputs]
+    tops = [p if p.is_dir() and p not in scans else p.parent for p in inputs]
     try:
         top = Path(os.path.commonpath(tops))
     except ValueError as error:
         raise PHNetError("The inputs lie on several drives. Segment each drive's apart.") from error
     names = [source.relative_to(top) for source in sources]
     ending = "" if format == ONE_FILE_AN_ORGAN else f".{format}"
+    named = set(inputs)
     jobs = [
         Job(
             source,
             name.as_posix(),
             output / (stem + ending),
-            source in inputs,
+            source in named,
             scans[source] if source.is_dir() else (),
         )
         for source, name, stem in zip(sources, names, _stems(names, sources), strict=True)

@@ -87,5 +87,6 @@ def _table_origin(output: Path) -> Origin:
 def _is_our_table(stats: Path, output: Path) -> bool:
     """The same command must run again, so it may renew the table that it wrote, if untouched."""
     record = read_record(stats)
-    ours = record is not None and record.origin == _table_origin(output)
-    return record is not None and ours and stats.is_file() and record.result == fingerprint(stats)
+    if record is None or record.origin != _table_origin(output):
+        return False
+    return stats.is_file() and record.result == fingerprint(stats)

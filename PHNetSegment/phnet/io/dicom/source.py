@@ -26,7 +26,7 @@ _PATIENT_AND_STUDY = (
 
 
 def source_of(export: Export) -> Series:
-    """The series, once it is sure that there is something to write and that it lies on it."""
+    """The series, once it is sure that the result lies on it and can refer to it."""
     if export.series is None:
         raise PHNetError("A DICOM result refers to its source slices, so the scan must be DICOM.")
     if not export.grid.matches(export.series.stack.even_grid):
