@@ -7,3 +7,7 @@ class PHNetError(Exception):
 
 class NoScanError(PHNetError):
     """A folder or zip file holds no scan of the kind wanted. In a tree, that is no fault."""
+
+
+class ChannelError(PHNetError):
+    """A further channel does not suit the scan or the model."""

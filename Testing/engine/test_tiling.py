@@ -14,7 +14,7 @@ from phnet.organs import organ_named
 
 
 def tiled(run, image, window):
-    return torch.cat(list(in_tiles(run, image, window, lambda done: None)), dim=1)
+    return torch.cat(list(in_tiles(run, image[None], window, lambda done: None)), dim=1)
 
 
 def with_stage(model, **changes):

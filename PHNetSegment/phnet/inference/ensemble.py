@@ -9,33 +9,41 @@ from torch import Tensor
 
 from phnet.errors import PHNetError
 from phnet.model.description import Description
+from phnet.organs import name_key
 from phnet.volume import Grid, Volume
 from phnet.volume.resample import resample
 
 
-def check_members(members: Sequence[Description]) -> None:
-    """Members may differ in network, spacing, and the order and labels of their organs."""
+def check_members(members: Sequence[Description], further_channels: int = 0) -> None:
+    """Members may differ in network, spacing, and the order, labels and spelling of organs."""
     if not members:
         raise PHNetError("No model was given.")
-    for member in members[1:]:
-        if differing := member.labels.keys() ^ members[0].labels.keys():
+    for member in members:
+        if differing := set(_keys(member)) ^ set(_keys(members[0])):
             names = ", ".join(sorted(differing))
             raise PHNetError(f"An ensemble's models need the same organs. Only some have: {names}.")
         if member.channels != members[0].channels:
             kinds = " and ".join("+".join(m.channels) for m in (members[0], member))
             raise PHNetError(f"An ensemble's models need the same kind of scan, not {kinds}.")
+        member.check_segments(further_channels)
+
+
+def _keys(member: Description) -> list[str]:
+    """What its organs are matched by. Two of one model that are spelt alike keep their names."""
+    keys = [name_key(name) for name in member.labels]
+    return [k if keys.count(k) == 1 else name for k, name in zip(keys, member.labels, strict=True)]
 
 
 class Votes:
     """The sum of the members' probabilities, on one grid and in the first member's classes."""
 
     def __init__(self, first: Description, grid: Grid) -> None:
-        self.names, self.grid = list(first.labels), grid
+        self.names, self.grid = _keys(first), grid
         self.sums = torch.zeros(len(self.names) + 1, *grid.shape)
 
     def add(self, member: Description, runs: Iterable[Tensor], grid: Grid) -> None:
         """Count one member's scores, which lie on `grid`."""
-        order = [0, *(list(member.labels).index(name) + 1 for name in self.names)]
+        order = [0, *(_keys(member).index(name) + 1 for name in self.names)]
         same_grid = grid.matches(self.grid)
         sums, at = self.sums if same_grid else torch.zeros(len(order), *grid.shape), 0
         for scores in runs:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 import torch
 from torch import Tensor
 
-from phnet.errors import PHNetError
+from phnet.errors import ChannelError, PHNetError
 from phnet.inference.decision import Decision, decide
 from phnet.inference.device import choose_device
 from phnet.inference.ensemble import Votes, check_members
@@ -29,6 +29,7 @@ def segment(
     scan: Volume,
     model: Model | Sequence[Model],
     *,
+    channels: Sequence[Volume] = (),
     device: str = "auto",
     memory_mb: float | None = None,
     progress: Progress = lambda done: None,
@@ -40,9 +41,12 @@ def segment(
     `progress` is called with the share that is done, up to 1.
     """
     models = [model] if isinstance(model, Model) else list(model)
-    check_members([member.description for member in models])
+    check_members([member.description for member in models], len(channels))
     chosen = choose_device(device)
-    by_recipe = {recipe: prepare(scan, recipe) for recipe in {m.stage.recipe for m in models}}
+    try:
+        by_recipe = {r: prepare(scan, r, channels) for r in {m.stage.recipe for m in models}}
+    except ChannelError as error:
+        raise ChannelError(f"{error} {models[0].description.wants}") from error
     members = [(member, by_recipe[member.stage.recipe]) for member in models]
     finest = min((prepared for _, prepared in members), key=lambda p: p.volume.grid.voxel_ml)
     progress(0.15)
@@ -53,7 +57,7 @@ def segment(
             def report(done: float) -> None:
                 progress(0.15 + 0.7 * (n + done) / len(members))
 
-            return run_model(member, prepared.volume, device, memory_mb, report)
+            return run_model(member, prepared, device, memory_mb, report)
 
         grid = finest.volume.grid
         if len(members) == 1:

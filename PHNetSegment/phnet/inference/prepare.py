@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,13 +13,13 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from phnet.errors import PHNetError
-from phnet.inference.suitability import require_hounsfield_units
+from phnet.errors import ChannelError, PHNetError
+from phnet.inference.suitability import require_hounsfield_units, require_numbers, require_overlap
 from phnet.model.description import Recipe
 from phnet.volume import Grid, Volume, box_around
-from phnet.volume.resample import resample, rotate
+from phnet.volume.resample import Convert, regrid, resample, rotate
 
-MAX_VOXELS, MAX_SLICE_VOXELS = 2**28, 2**20  # once prepared
+MAX_VOXELS, MAX_SLICE_VOXELS = 2**28, 2**20  # once prepared; the first for all channels
 _SEARCH_SPACING_MM = 5.0
 _FAT_HU = -125  # the body's outline is no denser, however bright a model's organs are
 _TISSUE_HU = 8  # above the floor
@@ -29,30 +30,72 @@ _TOLERATED_TILT_DEGREES = 3.0  # training covers this, and turning a scan blurs 
 class Prepared:
     """A network's input. `scan_aligned` is its grid before any tilt was taken out."""
 
-    volume: Volume
+    voxels: NDArray[np.float32]  # (channel, depth, height, width)
+    grid: Grid
     scan_aligned: Grid
 
+    @property
+    def volume(self) -> Volume:
+        """The first channel."""
+        return Volume(self.voxels[0], self.grid.ijk_to_ras)
 
-def prepare(scan: Volume, recipe: Recipe) -> Prepared:
-    """Reorient, normalise, crop a CT to the body, and resample."""
+
+def prepare(
+    scan: Volume,
+    recipe: Recipe,
+    channels: Sequence[Volume] = (),
+    slices: Callable[[Grid], slice] = lambda grid: slice(None),
+) -> Prepared:
+    """Reorient, normalise, crop a CT to the body, and resample.
+
+    Further `channels` may lie on any grid, and are 0 where they do not cover the scan. `slices`
+    picks the part that is wanted of the network's grid.
+    """
+    if len(channels) != (wanted := len(recipe.more_windows_hu)):
+        raise PHNetError(f"The model takes {wanted} further channels, not {len(channels)}.")
     scan = scan.upright()
+    normalise = _normaliser(scan, recipe.window_hu)
+    further = []
+    for number, channel in enumerate(channels, 1):
+        try:
+            require_overlap(channel, scan)
+            convert = _normaliser(channel, recipe.more_windows_hu[number - 1])
+        except PHNetError as error:
+            raise ChannelError(f"Channel {number} does not suit. {error}") from error
+        further.append((channel.upright(), convert))
     if recipe.window_hu:
-        require_hounsfield_units(scan)
-        normalise = partial(_windowed, window_hu=recipe.window_hu)
         scan = _body(scan, min(recipe.window_hu[0], _FAT_HU))
-    else:
-        finite = scan.voxels[np.isfinite(scan.voxels)]
-        normalise = partial(_z_scored, mean=float(finite.mean()), deviation=float(finite.std()))
-    grid = scan.grid.respaced(recipe.spacing_mm)
-    straight = grid.straightened() if grid.tilt_degrees > _TOLERATED_TILT_DEGREES else grid
-    if math.prod(straight.shape) > MAX_VOXELS or math.prod(straight.shape[1:]) > MAX_SLICE_VOXELS:
+    aligned = scan.grid.respaced(recipe.spacing_mm)
+    tilted = aligned.tilt_degrees > _TOLERATED_TILT_DEGREES
+    grid = aligned.straightened() if tilted else aligned
+    _check_size(grid, 1 + len(channels), scan)
+    grid = grid.cropped((slices(grid), slice(None), slice(None)))
+    aligned = aligned.cropped(aligned.box_covering(grid, margin=1)) if tilted else grid
+    volumes = [resample(scan, aligned, normalise)]
+    volumes += [regrid(channel, aligned, convert) for channel, convert in further]
+    arrays = [(rotate(volume, grid) if tilted else volume).voxels for volume in volumes]
+    return Prepared(np.stack(arrays) if channels else arrays[0][None], grid, aligned)
+
+
+def _normaliser(scan: Volume, window_hu: tuple[float, float] | None) -> Convert:
+    if window_hu:
+        require_hounsfield_units(scan)
+        return partial(_windowed, window_hu=window_hu)
+    finite = scan.voxels[np.isfinite(scan.voxels)]
+    require_numbers(finite)
+    return partial(_z_scored, mean=float(finite.mean()), deviation=float(finite.std()))
+
+
+def _check_size(grid: Grid, channels: int, scan: Volume) -> None:
+    if (
+        channels * math.prod(grid.shape) > MAX_VOXELS
+        or math.prod(grid.shape[1:]) > MAX_SLICE_VOXELS
+    ):
         extent = " x ".join(f"{mm:.0f}" for mm in scan.grid.extent_mm[::-1])
         raise PHNetError(
             f"The scan spans {extent} mm, which is too large for this model's spacing of "
-            f"{min(recipe.spacing_mm):g} mm. Check the scan's spacing and its units."
+            f"{grid.spacing_mm.min():.3g} mm. Check the scan's spacing and its units."
         )
-    volume = resample(scan, grid, normalise)
-    return Prepared(volume if straight is grid else rotate(volume, straight), grid)
 
 
 def _windowed(voxels: NDArray[Any], window_hu: tuple[float, float]) -> NDArray[np.float32]:

@@ -11,32 +11,31 @@ from torch import Tensor
 
 from phnet.errors import PHNetError
 from phnet.inference.device import fastest_dtype
+from phnet.inference.prepare import Prepared
 from phnet.inference.tiling import Progress, in_slabs, in_tiles
 from phnet.model.file import Model
 from phnet.networks.convolution import ConvNorm
 from phnet.networks.network import Network
-from phnet.volume import Volume
 
 MAX_MEMORY_GB = 16  # for one tile, or the thinnest slab
 
 
 def run_model(
-    model: Model, volume: Volume, device: torch.device, memory_mb: float, progress: Progress
+    model: Model, prepared: Prepared, device: torch.device, memory_mb: float, progress: Progress
 ) -> Iterator[Tensor]:
-    """The (class, depth, height, width) scores of a prepared volume, in runs of slices."""
+    """The (class, depth, height, width) scores of a prepared scan, in runs of slices."""
     dtype = fastest_dtype(device)
     network = folded(model.network).to(device, dtype).channels_last()
-    image = torch.from_numpy(volume.voxels).to(device, dtype)
+    image = torch.from_numpy(prepared.voxels).to(device, dtype)
     classes, window = len(model.description.organs) + 1, model.stage.window
-    voxel_mb = network.values_per_voxel(classes) * dtype.itemsize / 1e6
-    slice_mb = math.prod(image.shape[1:]) * voxel_mb
+    channels, depth, *plane = image.shape
+    voxel_mb = (network.values_per_voxel(classes) + channels - 1) * dtype.itemsize / 1e6
+    slice_mb = math.prod(plane) * voxel_mb
     if window:
-        blended_mb = (
-            window[0] * math.prod(map(max, image.shape[1:], window[1:])) * classes * 4 / 1e6
-        )
+        blended_mb = window[0] * math.prod(map(max, plane, window[1:])) * classes * 4 / 1e6
         _check_memory(math.prod(window) * voxel_mb + blended_mb)
         return in_tiles(network, image, window, progress)
-    _check_memory(min(len(image), 3 * network.settings.period[0]) * slice_mb)
+    _check_memory(min(depth, 3 * network.settings.period[0]) * slice_mb)
     return in_slabs(network, image, int(memory_mb / slice_mb), progress)
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from phnet.errors import PHNetError
 from phnet.volume import Volume
@@ -10,6 +13,21 @@ from phnet.volume import Volume
 _FAT_OR_AIR_HU = -20
 _PADDING_HU = -1500  # outside the field of view, in whatever units the rest is
 _SAMPLES_PER_AXIS = 64
+_LEAST_OVERLAP = 0.1  # of the smaller of a scan and its channel
+
+
+def require_overlap(channel: Volume, scan: Volume) -> None:
+    ours, theirs = scan.grid, channel.grid
+    if max(ours.share_within(theirs), theirs.share_within(ours)) < _LEAST_OVERLAP:
+        raise PHNetError(
+            "It does not overlap the scan, or hardly: both must lie in one patient space. "
+            "Register it to the scan first."
+        )
+
+
+def require_numbers(finite: NDArray[Any]) -> None:
+    if not finite.size:
+        raise PHNetError("The scan holds no numbers: its voxels are NaN.")
 
 
 def require_hounsfield_units(scan: Volume) -> None:
@@ -18,8 +36,7 @@ def require_hounsfield_units(scan: Volume) -> None:
         tuple(slice(None, None, n // _SAMPLES_PER_AXIS + 1) for n in scan.grid.shape)
     ]
     values = sample[np.isfinite(sample)]
-    if not values.size:
-        raise PHNetError("The scan holds no numbers: its voxels are NaN.")
+    require_numbers(values)
     values = values[values > _PADDING_HU]
     if not values.size:
         return

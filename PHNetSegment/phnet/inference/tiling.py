@@ -1,7 +1,7 @@
 """Cutting a volume up for a network, and putting the scores together again.
 
-Both ways yield (class, depth, height, width) scores as runs of slices, from first to last, so
-nothing needs to hold the scores of a whole scan.
+Both ways take a (channel, depth, height, width) image, and yield (class, depth, height, width)
+scores as runs of slices, from first to last, so nothing needs to hold the scores of a whole scan.
 """
 
 from __future__ import annotations
@@ -56,12 +56,13 @@ def in_slabs(
     network: Network, image: Tensor, max_depth: int, progress: Progress
 ) -> Iterator[Tensor]:
     """One pass, or slabs where memory is short, for a network that needs no tiles."""
-    for slab in plan_slabs(len(image), network.settings.period[0], max_depth):
+    depth = image.shape[1]
+    for slab in plan_slabs(depth, network.settings.period[0], max_depth):
         at = slab.seen.start
-        for scores in network.stream(image[None, None, slab.seen]):
+        for scores in network.stream(image[None, :, slab.seen]):
             yield scores[0, :, max(slab.kept.start - at, 0) : max(slab.kept.stop - at, 0)]
             at += scores.shape[2]
-        progress(slab.kept.stop / len(image))
+        progress(slab.kept.stop / depth)
 
 
 def tile_starts(size: int, window: int) -> list[int]:
@@ -74,21 +75,21 @@ def in_tiles(
     run: Callable[[Tensor], Tensor], image: Tensor, window: Int3, progress: Progress
 ) -> Iterator[Tensor]:
     """Overlapping windows, blended with Gaussian weights. A smaller scan is centred in them."""
-    lacking = [max(w - size, 0) for w, size in zip(window, image.shape, strict=True)]
-    own = [slice(n // 2, n // 2 + size) for n, size in zip(lacking, image.shape, strict=True)]
+    lacking = [max(w - size, 0) for w, size in zip(window, image.shape[1:], strict=True)]
+    own = [slice(n // 2, n // 2 + size) for n, size in zip(lacking, image.shape[1:], strict=True)]
     image = F.pad(image, [side for n in reversed(lacking) for side in (n // 2, n - n // 2)])
-    starts = [tile_starts(size, w) for size, w in zip(image.shape, window, strict=True)]
+    starts = [tile_starts(size, w) for size, w in zip(image.shape[1:], window, strict=True)]
     along_d, along_h, along_w = (
         _shares(s, w, image.device) for s, w in zip(starts, window, strict=True)
     )
     done, count = itertools.count(1), math.prod(map(len, starts))
     sums = None  # of the slices that the present layer of tiles covers
-    for d, next_d in itertools.pairwise([*starts[0], len(image)]):
+    for d, next_d in itertools.pairwise([*starts[0], image.shape[1]]):
         for h, w in itertools.product(*starts[1:]):
             area = slice(h, h + window[1]), slice(w, w + window[2])
-            scores = run(image[None, None, d : d + window[0], *area])[0]
+            scores = run(image[None, :, d : d + window[0], *area])[0]
             if sums is None:
-                sums = torch.zeros(len(scores), window[0], *image.shape[1:], device=image.device)
+                sums = torch.zeros(len(scores), window[0], *image.shape[2:], device=image.device)
             weights = along_d[d][:, None, None] * along_h[h][:, None] * along_w[w]
             sums[:, :, *area].addcmul_(scores, weights)
             progress(next(done) / count)

@@ -16,7 +16,7 @@ METADATA_KEY = "phnet"
 
 
 def bundled_models() -> dict[str, Path]:
-    """The models that ship with PHNetSegment, by name."""
+    """The segmenters that ship with PHNetSegment, by name. Correctors lie in a subfolder."""
     return {path.stem: path for path in sorted(resource("Models").glob("*.safetensors"))}
 
 

@@ -22,7 +22,7 @@ from phnet.model.catalogue import (
     find_model,
     read_description,
 )
-from phnet.model.description import Description, Stage
+from phnet.model.description import FORMAT_VERSION, Description, Stage
 from phnet.networks.network import Network
 
 _CHECKSUM_KEY = "sha256"
@@ -62,7 +62,7 @@ def save_model(model: Model, path: Path) -> None:
         for name, tensor in model.networks.state_dict().items()
     }
     metadata = {
-        METADATA_KEY: json.dumps(asdict(model.description)),
+        METADATA_KEY: json.dumps(asdict(model.description) | {"format_version": FORMAT_VERSION}),
         _CHECKSUM_KEY: _checksum(tensors),
     }
     with writing(path) as draft:

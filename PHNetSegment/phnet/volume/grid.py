@@ -64,6 +64,18 @@ class Grid:
         gap = np.abs(self.corners_in(other) - self.corners_in(self)).max()
         return self.shape == other.shape and bool(gap < 0.1)
 
+    def is_parallel_to(self, other: Grid) -> bool:
+        """Whether each axis keeps to the same one of `other`, within a tenth of a voxel."""
+        steps = np.abs(self.index_to(other)[:3, :3])
+        return bool(((steps - np.diag(steps.diagonal())) @ self.shape).max() < 0.1)
+
+    def share_within(self, other: Grid) -> float:
+        """About what share of this grid's space `other` covers."""
+        samples = (np.indices((16,) * 3).reshape(3, -1).T + 0.5) / 16 * self.shape - 0.5
+        matrix = self.index_to(other)
+        places = samples @ matrix[:3, :3].T + matrix[:3, 3] + 0.5
+        return float(((places >= 0) & (places <= other.shape)).all(axis=1).mean())
+
     def derived(self, shape: ArrayLike, steps: ArrayLike, first: ArrayLike) -> Grid:
         """The grid whose index `n` lies at this grid's index `steps @ n + first`."""
         new_to_old = np.eye(4)
@@ -104,11 +116,11 @@ class Grid:
         cosines = np.abs(self.index_to_ras[:3, :3] / self.spacing_mm).max(axis=0)
         return float(np.degrees(np.arccos(min(cosines.min(), 1))))
 
-    def box_covering(self, other: Grid) -> Box:
-        """The box of this grid's voxels whose centres may lie within `other`."""
+    def box_covering(self, other: Grid, margin: int = 0) -> Box:
+        """The box of this grid's voxels whose centres may lie within `other`, and a margin."""
         corners = other.corners_in(self)
-        starts = np.clip(np.ceil(corners.min(axis=0) - 1e-3), 0, self.shape)
-        stops = np.clip(np.floor(corners.max(axis=0) + 1e-3) + 1, 0, self.shape)
+        starts = np.clip(np.ceil(corners.min(axis=0) - 1e-3) - margin, 0, self.shape)
+        stops = np.clip(np.floor(corners.max(axis=0) + 1e-3) + 1 + margin, 0, self.shape)
         return tuple(slice(int(a), int(b)) for a, b in zip(starts, stops, strict=True))
 
     def _centred(self, size: Matrix, steps: Matrix) -> Grid:

@@ -37,7 +37,8 @@ def resample(volume: Volume, target: Grid, convert: Convert = _as_float) -> Volu
         for axis, size in enumerate(target.shape)
     )
     planes = torch.empty(len(volume.voxels), *target.shape[1:])
-    for start in range(0, len(planes), _SLICES_AT_ONCE):
+    first, last = min(used.start for _, used, _ in depth), max(used.stop for _, used, _ in depth)
+    for start in range(first, last, _SLICES_AT_ONCE):
         part = slice(start, start + _SLICES_AT_ONCE)
         source = torch.from_numpy(convert(volume.voxels[part]))
         rows = torch.cat([weights @ source[:, used] for _, used, weights in height], dim=1)
@@ -47,6 +48,25 @@ def resample(volume: Volume, target: Grid, convert: Convert = _as_float) -> Volu
     for made, used, weights in depth:
         torch.mm(weights, planes[used].flatten(1), out=voxels[made].flatten(1))
     return Volume(voxels.numpy(), target.ijk_to_ras)
+
+
+def regrid(volume: Volume, target: Grid, convert: Convert = _as_float) -> Volume:
+    """As `resample`, from an upright volume to any upright grid. What it does not cover is 0."""
+    result = Volume(np.zeros(target.shape, np.float32), target.ijk_to_ras)
+    box = target.box_covering(volume.grid)
+    if not result.voxels[box].size:
+        return result
+    part = target.cropped(box)
+    if not part.is_parallel_to(volume.grid):  # turned at the coarser spacing, where that is cheap
+        spacing = np.maximum(volume.grid.spacing_mm, part.spacing_mm)
+        coarse = volume.grid.respaced(spacing)
+        needed = coarse.cropped(coarse.box_covering(part, margin=2))
+        if not all(needed.shape):
+            return result
+        volume = rotate(resample(volume, needed, convert), part.respaced(spacing))
+        convert = _as_float
+    result.voxels[box] = resample(volume, part, convert).voxels
+    return result
 
 
 def _bands(sources: int, targets: int, step: float, first: float) -> list[_Band]:
