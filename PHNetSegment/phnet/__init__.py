@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from phnet.errors import PHNetError as PHNetError
     from phnet.inference.pipeline import segment as segment
+    from phnet.io import read_layers as read_layers
     from phnet.io import read_volume as read_volume
     from phnet.io import write_segmentation as write_segmentation
     from phnet.measurement import measure as measure
@@ -33,6 +34,7 @@ _HOMES = {
     "Volume": "volume",
     "load_model": "model.file",
     "measure": "measurement",
+    "read_layers": "io",
     "read_volume": "io",
     "segment": "inference.pipeline",
     "write_preview": "pictures.preview",

@@ -1,11 +1,11 @@
-"""Writing files so that none is left half written."""
+"""Writing files so that none is left half written, and no input is lost."""
 
 from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from phnet.errors import PHNetError
@@ -31,6 +31,23 @@ def writing(path: Path) -> Iterator[Path]:
                 draft.replace(path)
     except OSError as error:
         raise PHNetError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def protect_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+    """Raise if an output is an input or another output, by whatever name, link or letter case."""
+    taken = {_identity(path): "an input, and no input is ever written over" for path in inputs}
+    for path in outputs:
+        if (identity := _identity(path)) in taken:
+            raise PHNetError(f"{path} is {taken[identity]}.")
+        taken[identity] = "the name of two outputs, and each needs its own"
+
+
+def _identity(path: Path) -> object:
+    """A file's number on its disk. Of a file to come, the name as the loosest disk sees it."""
+    with suppress(OSError, ValueError):
+        if (status := path.stat()).st_ino:
+            return status.st_dev, status.st_ino
+    return os.path.realpath(path).casefold()
 
 
 def check_target(path: Path, overwrite: bool = False, folder: bool = False) -> None:

@@ -11,7 +11,6 @@ from typing import Literal
 import numpy as np
 from scipy import ndimage
 
-from phnet.errors import PHNetError
 from phnet.files import writing
 from phnet.tables import Cell, write_csv
 from phnet.volume import Segmentation, Volume, box_around
@@ -20,7 +19,7 @@ from phnet.volume.stack import Evened
 
 @dataclass(frozen=True)
 class Measurement:
-    """`cut` is an organ that reaches the scan's edge, so that its volume is only a part's."""
+    """`cut` is an organ that the scan's edge or a region cuts, so its volume is only a part's."""
 
     organ: str
     status: Literal["whole", "cut", "not found"]
@@ -33,8 +32,7 @@ class Measurement:
 
 def measure(scan: Volume, result: Segmentation) -> list[Measurement]:
     """One row for each organ that was looked for."""
-    if not scan.grid.matches(result.grid):
-        raise PHNetError("The segmentation does not lie on this scan's grid.")
+    result.grid.check_matches(scan.grid)
     around = box_around(result.voxels) or (slice(0, 1),) * 3
     boxes = ndimage.find_objects(result.voxels[around], 255)
     weights = scan.slice_weights() if isinstance(scan, Evened) else np.ones(len(scan.voxels))
@@ -47,7 +45,9 @@ def measure(scan: Volume, result: Segmentation) -> list[Measurement]:
             slice(a.start + b.start, a.start + b.stop) for a, b in zip(around, inner, strict=True)
         )
         mask = result.voxels[box] == organ.label
-        cut = any(s.start == 0 or s.stop == n for s, n in zip(box, result.grid.shape, strict=True))
+        cut = organ.label in result.cut or any(
+            s.start == 0 or s.stop == n for s, n in zip(box, result.grid.shape, strict=True)
+        )
         values = scan.voxels[box][mask]
         known = values[np.isfinite(values)]
         mean = float(known.mean(dtype=np.float64)) if known.size else None

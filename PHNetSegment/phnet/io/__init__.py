@@ -1,4 +1,4 @@
-"""Reading scans and writing segmentations.
+"""Reading scans, and reading and writing segmentations.
 
 Each format has a module, which is imported, with its library, when it is first used. A reader's has
 `read(path)`, and a writer's `write(export, path)`.
@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
@@ -44,13 +45,31 @@ def read_volume(
     taken: `series` picks by number, description or UID, and `modality` by "CT" or "MR". With
     `folders`, only the files directly in those are read.
     """
-    path = Path(path)
-    if not os.path.exists(path):
-        raise PHNetError(f"Cannot read {path}: there is no such file.")
-    try:
+    with _reading(path := Path(path)):
         if ending := file_ending(path):
             return _module(READERS[ending]).read(path)
         return _module("dicom.read").read(path, series, modality, folders)
+
+
+def read_layers(
+    path: str | os.PathLike[str], *, unique_names: bool = True
+) -> tuple[Segmentation, ...]:
+    """Read a `.seg.nrrd` or a label map, on the file's own grid. `Segmentation.on` moves a layer.
+
+    There is at least one layer, and several only where segments overlap. Empty segments are kept,
+    and a label without a name is `label_N`. A repeated name becomes `NAME_2`, `NAME_3` and so on,
+    unless `unique_names` is false.
+    """
+    with _reading(path := Path(path)):
+        return _module("layers").read(path, unique_names)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    if not os.path.exists(path):
+        raise PHNetError(f"Cannot read {path}: there is no such file.")
+    try:
+        yield
     except (OSError, ValueError, PHNetError) as error:
         cause = str(getattr(error, "strerror", None) or error).rstrip(".")
         kind = type(error) if isinstance(error, PHNetError) else PHNetError

@@ -15,6 +15,14 @@ _PATIENT_SPACES = ("left-posterior-superior", "right-anterior-superior", "left-a
 
 
 def read(path: Path) -> Volume:
+    return read_components(path, as_scan=True)[0][0]
+
+
+def read_components(path: Path, as_scan: bool = False) -> tuple[list[Volume], dict[str, str]]:
+    """A volume for each of a voxel's values, and the header's fields.
+
+    Unlike a scan, a segmentation may have layers, and be cropped to one slice or one voxel.
+    """
     kind = "NRRD" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImage"
     reader = SimpleITK.ImageFileReader()
     reader.SetImageIO("NrrdImageIO" if kind == "NRRD" else "MetaImageIO")
@@ -22,9 +30,12 @@ def read(path: Path) -> Volume:
     try:
         reader.ReadImageInformation()
         one_voxel = SimpleITK.Image([1, 1], reader.GetPixelID())
-        check_size(
-            reader.GetSize(), reader.GetNumberOfComponents(), one_voxel.GetSizeOfPixelComponent()
-        )
+        values, value_bytes = reader.GetNumberOfComponents(), one_voxel.GetSizeOfPixelComponent()
+        size = reader.GetSize()
+        if as_scan:
+            check_size(size, values, value_bytes)
+        else:
+            check_size([*(max(n, 2) for n in size[:3]), *size[3:]], 1, values * value_bytes)
         space = reader.HasMetaDataKey("NRRD_space") and reader.GetMetaData("NRRD_space")
         if kind == "NRRD" and space not in _PATIENT_SPACES:
             raise ValueError("it names no patient space, so left and right are unknown")
@@ -35,7 +46,9 @@ def read(path: Path) -> Volume:
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[-1]
         raise ValueError(f"it is damaged, cut short, or no {kind} file ({cause:.150})") from error
-    return Volume(SimpleITK.GetArrayFromImage(image).reshape(grid.shape), grid.ijk_to_ras)
+    voxels = SimpleITK.GetArrayFromImage(image).reshape(*grid.shape, values)
+    fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    return [Volume(voxels[..., n], grid.ijk_to_ras) for n in range(values)], fields
 
 
 def _grid(reader: SimpleITK.ImageFileReader, mm_per_unit: float) -> Grid:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import logging
 import math
+import struct
+from contextlib import suppress
 from gzip import BadGzipFile
 from pathlib import Path
 from typing import IO, Any
@@ -45,6 +47,21 @@ def read(path: Path) -> Volume:
         raise ValueError(f"it is damaged, or is no gzip file ({error})") from error
     except (HeaderDataError, WrapStructError, KeyError) as error:
         raise ValueError(f"it is damaged, or is no NIfTI file ({error})") from error
+
+
+def read_names(path: Path) -> dict[int, str]:
+    """The organs' names that `write_volume` left in a sound file, by label."""
+    with _open(path, "rb") as file:
+        header = _read_header(file)
+        file.seek(header.single_vox_offset)
+        rest = file.read(min(max(header.get_data_offset() - header.single_vox_offset, 0), 1 << 20))
+    while len(rest) > 8:
+        (size,) = struct.unpack(f"{header.endianness}I", rest[:4])
+        with suppress(ValueError, TypeError, KeyError, AttributeError, RecursionError):  # another's
+            labels = json.loads(rest[8:size].rstrip(b"\0"))["labels"]
+            return {label: name for name, label in labels.items() if type(label) is int}
+        rest = rest[max(size, 16) :]
+    return {}
 
 
 def write(export: Export, path: Path) -> None:

@@ -67,10 +67,23 @@ def write_planes(
     legend: Sequence[LegendEntry],
     path: Path,
 ) -> None:
+    """Save `draw_planes`'s picture as PNG."""
+    picture = draw_planes(scan, organs, paint, legend)
+    with writing(path) as draft:
+        picture.save(draft, "PNG", compress_level=3)
+
+
+def draw_planes(
+    scan: Volume,
+    organs: Segmentation,
+    paint: Callable[[Panel], object],
+    legend: Sequence[LegendEntry],
+) -> Image.Image:
     """Paint the three slices that show the most of `organs`. Both volumes must be upright."""
     font = ImageFont.load_default(15)
     width = 3 * _PANEL_PIXELS + 4 * _GAP
-    cell = min(int(max(font.getlength(entry.text) for entry in legend)) + 50, width - 2 * _GAP)
+    longest = max((font.getlength(entry.text) for entry in legend), default=0)
+    cell = min(int(longest) + 50, width - 2 * _GAP)
     columns, top = (width - 2 * _GAP) // cell, _PANEL_PIXELS + 3 * _GAP
     height = top + -(-len(legend) // columns) * _LEGEND_ROW + _GAP
     picture = Image.new("RGB", (width, height), _BACKGROUND)
@@ -91,8 +104,7 @@ def write_planes(
         x, y = 2 * _GAP + n % columns * cell, top + n // columns * _LEGEND_ROW
         pen.rectangle((x, y, x + 14, y + 14), entry.colour if entry.present else None, entry.colour)
         pen.text((x + 22, y + 7), entry.text, _TEXT if entry.present else _FAINT, font, "lm")
-    with writing(path) as draft:
-        picture.save(draft, "PNG", compress_level=3)
+    return picture
 
 
 def _window(scan: Volume) -> tuple[float, float]:

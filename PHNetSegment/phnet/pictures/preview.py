@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from phnet.errors import PHNetError
 from phnet.pictures.planes import LegendEntry, Panel, check_picture_path, write_planes
 from phnet.volume import Segmentation, Volume
 
@@ -15,8 +14,7 @@ def write_preview(
 ) -> None:
     """Write a PNG of three planes, with each organ's outline and a legend."""
     check_picture_path(Path(path), overwrite)
-    if not scan.grid.matches(result.grid):
-        raise PHNetError("The segmentation does not lie on this scan's grid.")
+    result.grid.check_matches(scan.grid)
     found, upright = result.found(), result.upright()
 
     def paint(panel: Panel) -> None:

@@ -1,7 +1,8 @@
 """Voxels with their geometry. Only `resample` needs torch, so it is imported on its own."""
 
 from phnet.volume.grid import LPS_TO_RAS, Box, Float3, Grid, Int3, box_around, touches_edge
-from phnet.volume.volume import Segmentation, Volume
+from phnet.volume.segmentation import Segmentation
+from phnet.volume.volume import Volume
 
 __all__ = [
     "LPS_TO_RAS",

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from phnet.errors import PHNetError
+
 Int3 = tuple[int, int, int]
 Float3 = tuple[float, float, float]
 Box = tuple[slice, ...]
@@ -63,6 +65,11 @@ class Grid:
         """Whether the two are the same but for rounding: to a tenth of a voxel throughout."""
         gap = np.abs(self.corners_in(other) - self.corners_in(self)).max()
         return self.shape == other.shape and bool(gap < 0.1)
+
+    def check_matches(self, scan: Grid) -> None:
+        """Raise unless a segmentation on this grid lies on a scan's."""
+        if not self.matches(scan):
+            raise PHNetError("The segmentation does not lie on this scan's grid.")
 
     def is_parallel_to(self, other: Grid) -> bool:
         """Whether each axis keeps to the same one of `other`, within a tenth of a voxel."""

@@ -1,9 +1,8 @@
-"""Scans and label maps."""
+"""Voxels that know their place in the patient."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phnet.errors import PHNetError
-from phnet.organs import Organ
 from phnet.volume.grid import Box, Grid, Matrix
 
 
@@ -53,42 +51,3 @@ class Volume:
         ijk_to_ras = grid.derived(voxels.shape, np.eye(3)[:, order], 0).ijk_to_ras
         flips = tuple(slice(None, None, 1 if c > 0 else -1) for c in cosines[range(3), order])
         return replace(self, voxels=voxels, ijk_to_ras=ijk_to_ras).cropped(flips)
-
-
-@dataclass(frozen=True, eq=False)
-class Segmentation(Volume):
-    """8-bit labels on a scan's own grid, and every organ that was looked for. 0 is background."""
-
-    organs: tuple[Organ, ...]
-
-    def mask(self, name: str) -> NDArray[np.bool_]:
-        """Where one organ is."""
-        return self.voxels == self._organ(name).label
-
-    def only(self, names: Iterable[str]) -> Segmentation:
-        """A copy with these organs alone."""
-        organs = tuple(map(self._organ, dict.fromkeys(names)))
-        kept = np.zeros(256, np.uint8)
-        kept[[organ.label for organ in organs]] = [organ.label for organ in organs]
-        return Segmentation(kept[self.voxels], self.ijk_to_ras, organs)
-
-    def _organ(self, name: str) -> Organ:
-        for organ in self.organs:
-            if organ.name == name:
-                return organ
-        known = ", ".join(organ.name for organ in self.organs)
-        raise PHNetError(f"There is no organ {name!r}. The organs are: {known}.")
-
-    def found(self) -> tuple[Organ, ...]:
-        """The organs that have at least one voxel."""
-        counts = np.zeros(256, np.int64)
-        for plane in self.voxels:
-            counts += np.bincount(plane[plane != 0], minlength=256)
-        return tuple(organ for organ in self.organs if counts[organ.label])
-
-    def summary(self) -> str:
-        """A sentence or two on what was found, and what was not."""
-        found = self.found()
-        text = f"Found {len(found)} of {len(self.organs)} organs."
-        missing = ", ".join(organ.name for organ in self.organs if organ not in found)
-        return f"{text} Not found: {missing}." if missing else text

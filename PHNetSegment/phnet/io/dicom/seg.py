@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import highdicom
@@ -42,9 +43,8 @@ def _segmentation(export: Export) -> Dataset:
     images, places = _images(export, series)
     indices = series.stack.even_indices[places]
     if len(export.layers) == 1:
-        numbers = np.zeros(256, np.uint8)
-        numbers[[organ.label for _, organ in found]] = range(1, len(found) + 1)
-        pixels = np.stack([numbers[export.layers[0].voxels[index]] for index in indices])
+        numbered = {organ.label: replace(organ, label=n) for n, (_, organ) in enumerate(found, 1)}
+        pixels = export.layers[0].relabelled(numbered).voxels[indices]
     else:
         pixels = np.stack([layer.voxels[indices] == organ.label for layer, organ in found], -1)
     return highdicom.seg.Segmentation(

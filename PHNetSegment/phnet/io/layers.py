@@ -1,0 +1,105 @@
+"""Reading a segmentation: Slicer's own file, or a plain label map."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phnet.io import READERS, file_ending
+from phnet.io.export import distinct
+from phnet.organs import Organ, organ_named
+from phnet.volume import Segmentation, Volume, box_around
+
+_LONGEST_NAME = 1000
+
+
+def read(path: Path, unique_names: bool) -> tuple[Segmentation, ...]:
+    layers = _layers(path)
+    if not unique_names:
+        return layers
+    names = distinct((organ.name for layer in layers for organ in layer.organs), _LONGEST_NAME)
+    return tuple(
+        replace(layer, organs=tuple(replace(organ, name=next(names)) for organ in layer.organs))
+        for layer in layers
+    )
+
+
+def _layers(path: Path) -> tuple[Segmentation, ...]:
+    if (ending := file_ending(path)) is None:
+        raise ValueError(f"a mask's name must end in one of .seg.nrrd, {', '.join(READERS)}")
+    if READERS[ending] == "nifti":
+        from phnet.io import nifti
+
+        return (_label_map(nifti.read(path), nifti.read_names(path)),)
+    from phnet.io import itk
+
+    volumes, fields = itk.read_components(path)
+    segments = list(_segments(fields))
+    if not segments:
+        if len(volumes) > 1:
+            raise ValueError(f"it has {len(volumes)} values a voxel, and names no segments")
+        return (_label_map(volumes[0], {}),)
+    return tuple(
+        _layer(volumes, number, tuple(organ for n, organ in segments if n == number))
+        for number in sorted({number for number, _ in segments})
+    )
+
+
+def _label_map(volume: Volume, names: Mapping[int, str]) -> Segmentation:
+    labels = _as_labels(volume.voxels)
+    every = tuple(organ_named(_printable(names.get(n, ""), n), n) for n in range(1, 256))
+    found = Segmentation(labels, volume.ijk_to_ras, every).found()
+    organs = tuple(organ for organ in every if organ.label in names or organ in found)
+    return Segmentation(labels, volume.ijk_to_ras, organs)
+
+
+def _layer(volumes: list[Volume], number: int, organs: tuple[Organ, ...]) -> Segmentation:
+    """As in Slicer, a value that no segment claims is background."""
+    if not 0 <= number < len(volumes):
+        if volumes[0].voxels.size > 1:  # one voxel stands for any number of empty layers
+            raise ValueError(f"it has no layer {number}, in which {organs[0].name!r} should be")
+        number = 0
+    layer = Segmentation(_as_labels(volumes[number].voxels), volumes[0].ijk_to_ras, organs)
+    return layer.relabelled({organ.label: organ for organ in organs})
+
+
+def _segments(fields: Mapping[str, str]) -> Iterator[tuple[int, Organ]]:
+    """Each segment's layer and organ. An old file has a layer for each, with the label 1."""
+    for n in itertools.takewhile(lambda n: f"Segment{n}_ID" in fields, itertools.count()):
+        label = int(fields.get(f"Segment{n}_LabelValue", 1))
+        name = _printable(fields.get(f"Segment{n}_Name") or fields[f"Segment{n}_ID"], label)
+        organ = organ_named(name, label)
+        if colour := fields.get(f"Segment{n}_Color"):
+            r, g, b = (round(255 * min(max(float(part), 0), 1)) for part in colour.split())
+            organ = replace(organ, colour=(r, g, b))
+        tags = dict(
+            tag.partition(":")[::2] for tag in fields.get(f"Segment{n}_Tags", "").split("|")
+        )
+        if terminology := tags.get("TerminologyEntry"):
+            organ = organ.with_terminology(terminology)
+        yield int(fields.get(f"Segment{n}_Layer", n)), organ
+
+
+def _printable(name: str, label: int) -> str:
+    return "".join(c if c.isprintable() else " " for c in name).strip() or f"label_{label}"
+
+
+def _as_labels(voxels: NDArray[Any]) -> NDArray[np.uint8]:
+    if voxels.dtype == np.uint8:
+        return voxels
+    labels = np.zeros(voxels.shape, np.uint8)
+    if box := box_around(voxels):
+        values = voxels[box]
+        low, high = values.min(), values.max()
+        if not 0 <= low <= high <= 255:
+            raise ValueError(f"its values run from {low:g} to {high:g}, and labels from 0 to 255")
+        labels[box] = values.round() if values.dtype.kind == "f" else values
+        if values.dtype.kind == "f" and np.abs(values - labels[box]).max() > 0.01:
+            raise ValueError("it holds fractions, and labels are whole numbers")
+    return labels
