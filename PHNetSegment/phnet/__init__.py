@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from phnet.errors import PHNetError as PHNetError
     from phnet.inference.pipeline import segment as segment
+    from phnet.inference.pipeline import segment_with_doubt as segment_with_doubt
     from phnet.io import read_layers as read_layers
     from phnet.io import read_volume as read_volume
     from phnet.io import write_segmentation as write_segmentation
@@ -37,6 +38,7 @@ _HOMES = {
     "read_layers": "io",
     "read_volume": "io",
     "segment": "inference.pipeline",
+    "segment_with_doubt": "inference.pipeline",
     "write_preview": "pictures.preview",
     "write_segmentation": "io",
 }

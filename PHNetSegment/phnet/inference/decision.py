@@ -13,29 +13,36 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Decision:
-    """The best class of each voxel, and its score's lead over the second best."""
+    """The best class of each voxel, and its score's lead over the second best.
+
+    `likeliest` is the best class but for the background.
+    """
 
     classes: NDArray[np.uint8]
     lead: NDArray[np.float32]
+    likeliest: NDArray[np.uint8]
 
 
 def decide(runs: Iterable[Tensor], shape: tuple[int, ...]) -> Decision:
     """Reduce (class, depth, height, width) scores that come in runs of slices."""
-    decision, at = Decision(np.empty(shape, np.uint8), np.empty(shape, np.float32)), 0
+    classes, likeliest = np.empty((2, *shape), np.uint8)
+    lead, at = np.empty(shape, np.float32), 0
     for scores in runs:
-        classes, lead = _best_two(scores.contiguous())
-        if not lead.sum().isfinite():
+        verdicts = _best_two(scores.contiguous())
+        if not verdicts[1].sum().isfinite():
             raise FloatingPointError("the network's scores are not finite")
-        part, at = slice(at, at + len(lead)), at + len(lead)
-        decision.classes[part], decision.lead[part] = classes.cpu().numpy(), lead.cpu().numpy()
-    return decision
+        part, at = slice(at, at + scores.shape[1]), at + scores.shape[1]
+        classes[part], lead[part], likeliest[part] = (each.cpu().numpy() for each in verdicts)
+    return Decision(classes, lead, likeliest)
 
 
-def _best_two(scores: Tensor) -> tuple[Tensor, Tensor]:
-    best, second = scores[0], torch.full_like(scores[0], -torch.inf)
-    classes = torch.zeros_like(best, dtype=torch.uint8)
-    for index, score in enumerate(scores[1:], 1):
-        classes = torch.maximum(classes, (score > best).to(torch.uint8) * index)
+def _best_two(scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    background, best, second = scores[0], scores[1], torch.full_like(scores[0], -torch.inf)
+    likeliest = torch.ones_like(best, dtype=torch.uint8)
+    for index, score in enumerate(scores[2:], 2):
+        likeliest = torch.maximum(likeliest, (score > best).to(torch.uint8) * index)
         second = torch.maximum(second, torch.minimum(best, score))
         best = torch.maximum(best, score)
-    return classes, best.float() - second.float()
+    second = torch.maximum(second, torch.minimum(best, background))
+    lead = torch.maximum(best, background).float() - second.float()
+    return likeliest * (best > background), lead, likeliest

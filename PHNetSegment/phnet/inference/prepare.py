@@ -44,7 +44,7 @@ def prepare(
     scan: Volume,
     recipe: Recipe,
     channels: Sequence[Volume] = (),
-    slices: Callable[[Grid], slice] = lambda grid: slice(None),
+    slices: Callable[[Grid], slice] | None = None,
 ) -> Prepared:
     """Reorient, normalise, crop a CT to the body, and resample.
 
@@ -69,8 +69,9 @@ def prepare(
     tilted = aligned.tilt_degrees > _TOLERATED_TILT_DEGREES
     grid = aligned.straightened() if tilted else aligned
     _check_size(grid, 1 + len(channels), scan)
-    grid = grid.cropped((slices(grid), slice(None), slice(None)))
-    aligned = aligned.cropped(aligned.box_covering(grid, margin=1)) if tilted else grid
+    if slices:
+        grid = grid.cropped((slices(grid), slice(None), slice(None)))
+        aligned = aligned.cropped(aligned.box_covering(grid, margin=1)) if tilted else grid
     volumes = [resample(scan, aligned, normalise)]
     volumes += [regrid(channel, aligned, convert) for channel, convert in further]
     arrays = [(rotate(volume, grid) if tilted else volume).voxels for volume in volumes]

@@ -1,6 +1,7 @@
 """Voxels with their geometry. Only `resample` needs torch, so it is imported on its own."""
 
 from phnet.volume.grid import LPS_TO_RAS, Box, Float3, Grid, Int3, box_around, touches_edge
+from phnet.volume.region import Region
 from phnet.volume.segmentation import Segmentation
 from phnet.volume.volume import Volume
 
@@ -10,6 +11,7 @@ __all__ = [
     "Float3",
     "Grid",
     "Int3",
+    "Region",
     "Segmentation",
     "Volume",
     "box_around",

@@ -1,0 +1,47 @@
+"""Which of the voxels that an organ won are kept."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from phnet.inference.decision import Decision
+from phnet.organs import Organ
+from phnet.volume import Box, box_around, touches_edge
+
+_LARGE = 0.2  # of an organ's largest piece
+_LEAST_CUT_ML = 3  # the scan's edge may leave a sliver of an organ, but a speck is no sliver
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An organ on the network's grid. `box` holds all that it won, and a margin of one voxel."""
+
+    organ: Organ
+    box: Box
+    won: NDArray[np.bool_]
+    kept: NDArray[np.bool_]
+
+
+def clean_up(decision: Decision, organs: dict[int, Organ], voxel_ml: float) -> Iterator[Finding]:
+    """A finding for each of the organs, given by class, that won any voxel."""
+    for index, organ in organs.items():
+        won = decision.classes == index
+        if box := box_around(won, margin=1):
+            own = won[box].copy()
+            yield Finding(organ, box, own, _kept(own, organ, voxel_ml))
+
+
+def _kept(mask: NDArray[np.bool_], organ: Organ, voxel_ml: float) -> NDArray[np.bool_]:
+    """`mask` has a margin, so a piece reaches one of its sides only where the scan ends."""
+    if organ.clean_up == "none":
+        return mask
+    pieces, _ = ndimage.label(mask, np.ones((3, 3, 3)))
+    sizes = np.bincount(pieces[mask])
+    kept = (sizes >= sizes.max() * (_LARGE if organ.clean_up == "large" else 1))[pieces]
+    least_ml = min(organ.least_ml, _LEAST_CUT_ML) if touches_edge(kept) else organ.least_ml
+    return kept & (np.count_nonzero(kept) * voxel_ml >= least_ml)
