@@ -11,6 +11,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from phnet.correction.organ import correct as correct
     from phnet.errors import PHNetError as PHNetError
     from phnet.inference.pipeline import segment as segment
     from phnet.inference.pipeline import segment_with_doubt as segment_with_doubt
@@ -33,6 +34,7 @@ _HOMES = {
     "PHNetError": "errors",
     "Segmentation": "volume",
     "Volume": "volume",
+    "correct": "correction.organ",
     "load_model": "model.file",
     "measure": "measurement",
     "read_layers": "io",

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from phnet.cli.correct import correct
 from phnet.cli.running import new_app, run
 from phnet.cli.segment import segment
 from phnet.model.catalogue import bundled_models, read_description
@@ -20,6 +21,7 @@ def about() -> None:
 
 
 app.command()(segment)
+app.command()(correct)
 
 
 @app.command()

@@ -60,7 +60,9 @@ def edit_for(
     return Edit(box, part_of(applied(mask, scan.grid, touched[-1]), scan.grid, box))
 
 
-def _edit(grid: Grid, mask: Volume, request: Request, locked: Volume | None, method: Method) -> Edit:
+def _edit(
+    grid: Grid, mask: Volume, request: Request, locked: Volume | None, method: Method
+) -> Edit:
     clicked = voxels_at(request.new, grid)
     box = tuple(map(slice, clicked.min(axis=0).tolist(), (clicked.max(axis=0) + 1).tolist()))
     before = part_of(mask, grid, box)

@@ -59,7 +59,9 @@ class Request:
         A CT gets the window in which one would read the organ, so what lies beyond it never
         counts. Any other scan gets the range of the values around the clicks.
         """
-        sparse = self.scan.voxels[tuple(slice(None, None, n // 24 + 1) for n in self.scan.grid.shape)]
+        sparse = self.scan.voxels[
+            tuple(slice(None, None, n // 24 + 1) for n in self.scan.grid.shape)
+        ]
         grid = self.grid((12, 24, 24), 4 * self.finest_mm)
         around = sampled(self.scan, grid).numpy()
         if np.mean(sparse < -90) < 0.01:  # neither fat nor air
