@@ -113,7 +113,7 @@ def _named(
         return layers
     by_label = {organ.label: organ for organ in known}
     if not told:
-        if _NAMELESS.fullmatch(name_key(wanted)) or new:
+        if _NAMELESS.fullmatch(wanted.strip().lower()) or new:
             return layers
         if [organ.label for organ in organs] in ([1], [255]):  # one organ's own mask
             by_label = {organs[0].label: _own_organ(wanted, organs[0].label)}
@@ -128,7 +128,7 @@ def _chosen(
     names = {name_key(organ.name) for organ in present}
     choice = present + [organ for organ in known if name_key(organ.name) not in names]
     if name_key(wanted) not in {name_key(organ.name) for organ in choice}:
-        if value := _NAMELESS.fullmatch(name_key(wanted)):
+        if value := _NAMELESS.fullmatch(wanted.strip().lower()):
             for organ in layers[0].organs:
                 if organ.label == int(value[1]):
                     return 0, organ

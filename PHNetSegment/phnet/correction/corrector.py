@@ -72,7 +72,9 @@ class Corrector:
         for n in range(_MOST_VIEWS):
             grid = request.grid(SHAPE, pixel_mm * ZOOM**n)
             opinions.append(self._opinion(request, grid))
-            piece = _piece(request, opinions[-1].changes > 0.3, grid)
+            likely, scanned = np.zeros(SHAPE, bool), grid.box_covering(request.scan.grid)
+            likely[scanned] = opinions[-1].changes[scanned] > 0.3
+            piece = _piece(request, likely, grid)
             reaches.append(grid.cropped(box_around(piece, margin=3) or ()))
             fits = piece[1:-1, 2:-2, 2:-2].sum() == piece.sum()
             sees_all = request.scan.grid.box_covering(grid) == tuple(

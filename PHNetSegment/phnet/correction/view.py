@@ -135,7 +135,7 @@ def piece_at(region: NDArray[np.bool_], voxels: NDArray[np.intp]) -> NDArray[np.
 
 
 def sampled(
-    volume: Volume, grid: Grid, window: tuple[float, float] = (-1e30, 1e30), continued: bool = True
+    volume: Volume, grid: Grid, window: tuple[float, float] | None = None, continued: bool = True
 ) -> Tensor:
     """A volume's clipped values on any grid. Beyond its edges they are continued, or else 0.
 
@@ -146,11 +146,13 @@ def sampled(
     strides = np.maximum(ratios // 2, 1).astype(int)
     pools = np.maximum((ratios / strides).round(), 1).astype(int)
     corners, last = grid.corners_in(volume.grid) + 0.0123, np.subtract(volume.grid.shape, 1)
-    starts = np.clip(corners.min(axis=0) - 1, 0, last).astype(int)
-    stops = np.clip(corners.max(axis=0) + 2, 1, last + 1).astype(int)
+    starts = np.clip(corners.min(axis=0) - pools * strides, 0, last).astype(int)
+    stops = np.clip(corners.max(axis=0) + 2 * pools * strides, 1, last + 1).astype(int)
     part = volume.cropped(tuple(map(slice, starts, stops, strides)))
     values = torch.from_numpy(part.voxels.astype(np.float32, order="C"))[None, None]
-    values = values.nan_to_num_(-1024 if window[0] < -90 else 0).clamp_(*window)
+    values = (
+        values.nan_to_num_(window[0]).clamp_(*window) if window else values.nan_to_num_(0, 0, 0)
+    )
     pools = np.minimum(pools, part.grid.shape)
     if pools.max() > 1:
         values = F.avg_pool3d(values, pools.tolist(), ceil_mode=True)

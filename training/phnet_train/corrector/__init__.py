@@ -1,0 +1,1 @@
+"""Training the network that turns clicks into a changed mask."""

@@ -1,0 +1,120 @@
+"""Labelled scans, each with what segmenters made of it, and their files."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+import phnet
+from phnet.files import writing
+from phnet.model.file import Model
+from phnet.organs import name_key
+from phnet.volume import Volume, box_around
+
+_MASK_PIXEL_MM = 1.5  # finer masks would make simulating clicks slower than learning from them
+_MARGIN_MM = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """An upright scan. Its label maps lie on every `steps`th voxel, and label n is organ n - 1."""
+
+    name: str
+    scan: Volume
+    steps: tuple[int, ...]
+    organs: tuple[str, ...]
+    truth: np.typing.NDArray[np.uint8]
+    guesses: np.typing.NDArray[np.uint8]  # (guess, depth, height, width)
+
+    @property
+    def coarse(self) -> Volume:
+        """The scan on the label maps' grid."""
+        return self.scan.cropped(tuple(slice(None, None, step) for step in self.steps))
+
+
+def labelled_scans(dataset: Path) -> Iterator[tuple[str, Path, dict[str, tuple[Path, int]]]]:
+    """Each training case's name and scan, and the file and value of each contoured organ."""
+    if not (dataset / "dataset.json").exists():
+        for scan in sorted(dataset.glob("*/ct.nii.gz")):
+            masks = sorted(scan.parent.glob("segmentations/*.nii.gz"))
+            yield scan.parent.name, scan, {m.name.split(".")[0]: (m, 1) for m in masks}
+        return
+    pairs = json.loads((dataset / "dataset.json").read_text("utf-8-sig"))["labels"].items()
+    labels = {b: int(a) for a, b in pairs if a.isdigit()} or dict(pairs)
+    for mask in sorted(dataset.glob("labelsTr/[!.]*.nii.gz")):
+        name = mask.name.split(".")[0]
+        scan = dataset / "imagesTr" / mask.name
+        scan = scan if scan.exists() else scan.with_name(f"{name}_0000.nii.gz")
+        yield name, scan, {organ: (mask, value) for organ, value in labels.items() if value}
+
+
+def make_case(
+    name: str, file: Path, masks: dict[str, tuple[Path, int]], models: Sequence[Model], seed: int
+) -> Case:
+    """Read a case, crop it to its organs, and let each model segment a spoilt copy."""
+    scan = phnet.read_volume(file).upright()
+    maps = {
+        path: phnet.read_volume(path).upright() for path in {path for path, _ in masks.values()}
+    }
+    if not all(one.grid.matches(scan.grid) for one in maps.values()):
+        raise phnet.PHNetError(f"{name}: the masks do not lie on the scan's grid.")
+    steps = tuple(
+        np.maximum((_MASK_PIXEL_MM / scan.grid.spacing_mm - 0.01).round(), 1).astype(int).tolist()
+    )
+    thinned = tuple(slice(None, None, step) for step in steps)
+    truth = np.zeros(scan.voxels[thinned].shape, np.uint8)
+    for label, (path, value) in enumerate(masks.values(), 1):
+        truth[maps[path].voxels[thinned] == value] = label
+    margins = (_MARGIN_MM / scan.grid.spacing_mm / steps).astype(int)
+    held = box_around(truth) or tuple(slice(0, size) for size in truth.shape)
+    box = tuple(slice(max(s.start - m, 0), s.stop + m) for s, m in zip(held, margins, strict=True))
+    scan = scan.cropped(
+        tuple(slice(s.start * n, s.stop * n) for s, n in zip(box, steps, strict=True))
+    )
+    guesses = np.zeros((len(models), *truth[box].shape), np.uint8)
+    case = Case(name, scan, steps, tuple(masks), truth[box], guesses)
+    random = np.random.default_rng(seed)
+    labels = {name_key(organ): label for label, organ in enumerate(masks, 1)}
+    for guess, model in zip(guesses, models, strict=True):
+        found = phnet.segment(_spoilt(case.coarse, random), model, device="cpu")
+        for organ in found.organs:
+            if label := labels.get(name_key(organ.name)):
+                guess[found.voxels == organ.label] = label
+    return case
+
+
+def _spoilt(scan: Volume, random: np.random.Generator) -> Volume:
+    """Turned, stretched and with other contrast, so that a model errs even on a scan it knows."""
+    warp = np.eye(4)
+    turn = Rotation.from_rotvec(random.normal(0, (4, 4, 14)), degrees=True).as_matrix()
+    warp[:3, :3] = turn * np.exp(random.normal(0, 0.14, 3))
+    voxels = scan.voxels.astype(np.float32)
+    tissue = np.maximum(voxels - max(float(voxels.min()), -60), 0)
+    noise = random.standard_normal(voxels.shape, np.float32) * random.uniform(0, 0.15)
+    voxels += tissue * (np.float32(random.uniform(-0.35, 0.25)) + noise)
+    return replace(scan, voxels=voxels, ijk_to_ras=warp @ scan.ijk_to_ras)
+
+
+def save_case(case: Case, folder: Path) -> None:
+    with writing(folder / f"{case.name}.npz") as draft:
+        np.savez(
+            draft,
+            scan=np.ascontiguousarray(case.scan.voxels),
+            ijk_to_ras=case.scan.ijk_to_ras,
+            steps=case.steps,
+            organs=case.organs,
+            truth=case.truth,
+            guesses=case.guesses,
+        )
+
+
+def load_case(path: Path) -> Case:
+    with np.load(path) as file:
+        scan = Volume(file["scan"], file["ijk_to_ras"])
+        steps, organs = tuple(file["steps"].tolist()), tuple(file["organs"].tolist())
+        return Case(path.stem, scan, steps, organs, file["truth"], file["guesses"])
