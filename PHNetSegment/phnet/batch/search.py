@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from phnet.io import file_ending
@@ -11,9 +11,9 @@ from phnet.io import file_ending
 Scan = tuple[Path, ...]  # a file; or the folders of DICOM files that belong together
 
 
-def scans_in(folder: Path, output: Path) -> Iterator[Scan]:
+def scans_in(folder: Path, outputs: Iterable[Path]) -> Iterator[Scan]:
     """Image files, zip files and DICOM folders. What cannot be read is yielded, and fails later."""
-    seen, dicom = {os.path.realpath(output)}, {}
+    seen, dicom = set(map(os.path.realpath, outputs)), {}
     forbidden: list[OSError] = []
     for parent, folders, names in os.walk(folder, onerror=forbidden.append, followlinks=True):
         seen.add(os.path.realpath(parent))

@@ -1,21 +1,22 @@
 """`phnet segment` into a folder: progress, one table, and a summary."""
 
-import functools
 import time
 from collections import Counter
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import typer
 
-import phnet
+from phnet.batch.channels import NAMING
 from phnet.batch.jobs import find_jobs, parse_shard
 from phnet.batch.records import Origin, fingerprint, read_record, write_record
 from phnet.batch.run import Outcome, Settings, run_batch
-from phnet.files import check_target
+from phnet.errors import PHNetError
+from phnet.files import check_target, protect_inputs
+from phnet.io import files_of
 from phnet.measurement import write_measurements
+from phnet.request import Request
 from phnet.startup import importing
-from phnet.volume import Segmentation, Volume
 
 _PROBLEMS = ("outdated", "failed")
 
@@ -23,27 +24,38 @@ _PROBLEMS = ("outdated", "failed")
 def segment_cohort(
     inputs: list[Path],
     output: Path,
-    models: list[Path],
-    modality: str | None,
-    device: str,
+    request: Request,
+    *,
+    channels: list[Path],
     stats: Path | None,
+    uncertainty: Path | None,
     overwrite: bool,
     format: str,
-    series: str | None,
     shard: str | None,
 ) -> None:
-    jobs = find_jobs(inputs, output, format)
+    numbered = len(request.description.channels) > 1 and not channels
+    jobs = find_jobs(inputs, output, format, uncertainty, numbered)
+    if channels:
+        if len(jobs) > 1:
+            raise PHNetError(f"--channel is for one scan, and there are {len(jobs)}. {NAMING}")
+        jobs = [replace(jobs[0], channels=tuple(channels))]
+    read = {path for job in jobs for file in job.inputs for path in (*files_of(file), file.parent)}
+    written = [path for job in jobs for path in job.outputs]
     if shard:
         part, parts = parse_shard(shard)
         jobs = jobs[part - 1 :: parts]
         stats = stats and stats.with_stem(f"{stats.stem}.{part}-of-{parts}")
-    check_target(output, overwrite=True, folder=True)
+    protect_inputs([*read, *request.models], [*written, stats] if stats else written)
+    for folder in filter(None, (output, uncertainty)):
+        check_target(folder, overwrite=True, folder=True)
     if stats:
         check_target(stats, overwrite or _is_our_table(stats, output))
-    settings = Settings(fingerprint(*models), modality, format, series, overwrite)
+    settings = Settings(request, fingerprint(*request.models), format, overwrite)
+    with importing():
+        segment = request.load()
 
     outcomes, started = [], time.monotonic()
-    for outcome in run_batch(jobs, settings, _segmenter(models, device)):
+    for outcome in run_batch(jobs, settings, segment):
         outcomes.append(outcome)
         minutes = (time.monotonic() - started) / len(outcomes) * (len(jobs) - len(outcomes)) / 60
         left = f", {minutes:.0f} min left" if minutes >= 1 else ""
@@ -63,17 +75,6 @@ def segment_cohort(
         typer.echo("Outdated results are kept, and left out of the table. See --overwrite.")
     if problems or (jobs and counts["skipped"] == len(jobs)):
         raise typer.Exit(1)
-
-
-def _segmenter(models: list[Path], device: str) -> Callable[[Volume], Segmentation]:
-    """A damaged model or a missing device is the user's mistake, and not each scan's failure."""
-    with importing():
-        from phnet.inference.device import choose_device
-        from phnet.inference.ensemble import check_members
-
-        loaded, segment = [phnet.load_model(file) for file in models], phnet.segment
-    check_members([model.description for model in loaded])
-    return functools.partial(segment, model=loaded, device=choose_device(device).type)
 
 
 def _line(outcome: Outcome) -> str:

@@ -127,12 +127,14 @@ def _peaks(doubt: Volume) -> Iterator[tuple[tuple[int, ...], Float3, float]]:
         return
     voxel_mm, grid = _voxel_mm(doubt.grid), doubt.grid
     cells = grid.cropped(around).respaced(np.maximum(_CELL * voxel_mm, grid.spacing_mm))
-    mean = resample(doubt, cells).voxels / 255
+    averaged = resample(doubt, cells)
+    mean = averaged.voxels / 255
     peaks = np.argwhere((mean >= _LEAST_SCORE) & (mean == ndimage.maximum_filter(mean, 3)))
     taken: list[NDArray[np.float64]] = []
     for peak in sorted(map(tuple, peaks), key=lambda peak: -mean[peak]):
         box = grid.box_covering(cells.cropped(tuple(slice(n, n + 1) for n in peak)), margin=1)
-        worst = np.unravel_index(doubt.voxels[box].argmax(), doubt.voxels[box].shape)
+        merit = doubt.voxels[box] * resample(averaged, grid.cropped(box)).voxels
+        worst = np.unravel_index(merit.argmax(), merit.shape)
         at = tuple(int(part.start + n) for part, n in zip(box, worst, strict=True))
         ras = (grid.index_to_ras @ (*at, 1))[:3]
         if all(np.linalg.norm(ras - other) >= _APART * voxel_mm for other in taken):

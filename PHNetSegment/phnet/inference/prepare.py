@@ -73,8 +73,10 @@ def prepare(
         grid = grid.cropped((slices(grid), slice(None), slice(None)))
         aligned = aligned.cropped(aligned.box_covering(grid, margin=1)) if tilted else grid
     volumes = [resample(scan, aligned, normalise)]
-    volumes += [regrid(channel, aligned, convert) for channel, convert in further]
-    arrays = [(rotate(volume, grid) if tilted else volume).voxels for volume in volumes]
+    for channel, convert in further:  # turning blurs, so none is turned twice
+        as_the_scan = aligned.is_parallel_to(channel.grid)
+        volumes.append(regrid(channel, aligned if as_the_scan else grid, convert))
+    arrays = [(v if v.grid.matches(grid) else rotate(v, grid)).voxels for v in volumes]
     return Prepared(np.stack(arrays) if channels else arrays[0][None], grid, aligned)
 
 

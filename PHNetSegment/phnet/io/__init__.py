@@ -102,6 +102,19 @@ def write_export(export: Export, path: Path, format: str | None, overwrite: bool
         _module(WRITERS[format]).write(export, draft)
 
 
+def write_volume(volume: Volume, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    """Write a scan, or a map such as a model's doubt, as NIfTI."""
+    check_volume_path(path := Path(path), overwrite)
+    with writing(path) as draft:
+        _module("nifti").write_volume(volume, draft)
+
+
+def check_volume_path(path: Path, overwrite: bool) -> None:
+    if not _ending(path, (".nii", ".nii.gz")):
+        raise PHNetError(f"Cannot write {path}: its name must end in .nii.gz or .nii.")
+    check_target(path, overwrite)
+
+
 def file_ending(path: Path) -> str | None:
     """The ending by which a file would be read. What has none is taken for DICOM."""
     return None if os.path.isdir(path) else _ending(path, READERS)
@@ -114,6 +127,15 @@ def companions(path: Path) -> list[Path]:
     return sorted(
         p for p in path.parent.iterdir() if p.name.startswith(f"{path.stem}.") and p != path
     )
+
+
+def files_of(path: Path) -> list[Path]:
+    """A file, and if it is a detached header the one that it names for its voxels."""
+    if file_ending(path) not in (".nhdr", ".mhd") or not os.access(path, os.R_OK):
+        return [path]
+    from phnet.io.itk_checks import data_file, header_of
+
+    return [path, data_file(path, header_of(path))]
 
 
 def format_of(path: Path) -> str | None:

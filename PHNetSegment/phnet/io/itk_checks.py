@@ -29,17 +29,22 @@ def mm_per_unit(header: bytes) -> float:
     return _MM_PER_UNIT[units.pop()]
 
 
+def data_file(path: Path, header: bytes) -> Path:
+    """The file with the voxels, which a detached header names."""
+    name = _field(header, "data ?file|ElementDataFile")
+    return path if name.upper() in ("", "LOCAL") else path.parent / name
+
+
 def check_compressed(path: Path, header: bytes) -> None:
     """ITK stops once it has enough voxels, so it never reaches the checksum of a damaged file."""
     if _field(header, "encoding|CompressedData").lower() not in ("gz", "gzip", "true"):
         return
-    name = _field(header, "data ?file|ElementDataFile")
-    attached = name.upper() in ("", "LOCAL")
-    if not attached and not (path.parent / name).is_file():
+    data = data_file(path, header)
+    if not data.is_file():
         return  # a list of files, or a missing one, which ITK reports
     stream, size = isal_zlib.decompressobj(zlib.MAX_WBITS | 32), 0
-    with (path if attached else path.parent / name).open("rb") as file:
-        file.seek(len(header) if attached else 0)
+    with data.open("rb") as file:
+        file.seek(len(header) if data == path else 0)
         try:
             while not stream.eof and (packed := stream.unconsumed_tail or file.read(_PIECE)):
                 check_bytes(size := size + len(stream.decompress(packed, _PIECE)))

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import pydicom
 from pydicom import Dataset
@@ -19,15 +19,16 @@ from pydicom import Dataset
 from phnet.io.limits import check_bytes
 
 _MOST_FILES = 200_000
+_HEADER_BYTES = 8192
 
 
 @dataclass(frozen=True, eq=False)
 class File:
     name: str
-    open: Callable[[], IO[bytes]]
+    open: Callable[[bool], IO[bytes]]  # told whether all of the file will be read
 
     def read(self, pixels: bool) -> Dataset:
-        with self.open() as file:
+        with self.open(pixels) as file:
             return pydicom.dcmread(file, stop_before_pixels=not pixels, force=True)
 
 
@@ -61,15 +62,18 @@ def dicom_files(path: Path, folders: Sequence[Path] = ()) -> Iterator[list[File]
 
 
 def on_disk(path: Path, name: str) -> File:
-    return File(name, lambda: path.open("rb"))
+    return File(name, lambda whole: path.open("rb"))
 
 
 def _in_zip(archive: zipfile.ZipFile) -> list[File]:
     members = [m for m in archive.infolist() if not m.is_dir() and is_visible(Path(m.filename))]
     check_bytes(sum(member.file_size for member in members))
 
-    def opened(member: zipfile.ZipInfo) -> IO[bytes]:
-        return io.BytesIO(archive.read(member))  # pydicom seeks, which a zip does slowly
+    def opened(member: zipfile.ZipInfo, whole: bool) -> IO[bytes]:
+        """pydicom seeks, which a zip does slowly. A header needs only its own bytes unpacked."""
+        if whole:
+            return io.BytesIO(archive.read(member))
+        return io.BufferedReader(cast(io.RawIOBase, archive.open(member)), _HEADER_BYTES)
 
     return [File(member.filename, partial(opened, member)) for member in members]
 
@@ -79,7 +83,7 @@ def _dicom_only(files: list[File]) -> list[File]:
         raise ValueError(f"it holds {len(files):,} files, and the limit is {_MOST_FILES:,}")
     kept = []
     for candidate in files:
-        with candidate.open() as file:
+        with candidate.open(False) as file:
             if looks_like_dicom(file):
                 kept.append(candidate)
     return kept

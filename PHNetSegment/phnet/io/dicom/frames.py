@@ -76,7 +76,7 @@ def frames_of(file: File) -> list[Frame] | Damage:
             modality, series_uid = header.get("Modality"), str(header.get("SeriesInstanceUID", ""))
             return _frames(file, header)
     except ValueError as error:
-        with file.open() as stream:
+        with file.open(False) as stream:
             is_marked = stream.read(132)[128:] == b"DICM"
         return Damage(error, file, modality, series_uid) if is_marked or series_uid else []
 
