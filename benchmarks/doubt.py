@@ -1,9 +1,9 @@
 """Whether a model's doubt points at its errors, on a data set in nnU-Net's layout.
 
 The boundary band is every voxel that has two of the reference's labels within 2 mm along each axis,
-or within one voxel where that is more. So it does not depend on the model. An error is a voxel whose
-label differs from the reference's. A real error lies outside the band, and so is no matter of where
-an edge was drawn.
+or within one voxel where that is more. So it does not depend on the model. An error is a voxel
+whose label differs from the reference's. A real error lies outside the band, and so is no matter of
+where an edge was drawn.
 
 Exits with 1 if the tenth of the band that the model doubts most has under 20% of the band's errors.
 Doubt that says nothing gets 10%.
@@ -101,7 +101,7 @@ def main() -> int:
     about = json.loads((folder / "dataset.json").read_bytes())
     ending, tallies = about["file_ending"], []
     print(
-        "| Scan | Band's errors in the least sure tenth | In a tenth on the result's edges | Places "
+        "| Scan | Band's errors in the least sure tenth | In a tenth on the edges | Places "
         f"| Within {NEAR_MM} mm of an error | Of a real error | By chance |\n" + "| --- " * 7 + "|"
     )
     for path in sorted((folder / "labelsTs").glob(f"[!.]*{ending}")):

@@ -27,3 +27,8 @@ def choose_organs(organs: Sequence[Organ], names: Iterable[str] | None) -> tuple
             f"No organ is chosen. The organs are: {', '.join(o.name for o in organs)}."
         )
     return tuple(organ for organ in organs if organ in chosen)
+
+
+def organ_name(name: str, label: int) -> str:
+    """A name from a file, made fit for an organ."""
+    return "".join(c if c.isprintable() else " " for c in name).strip() or f"label_{label}"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import phnet
 from phnet.errors import PHNetError
+from phnet.io import READERS, file_ending
 from phnet.model.description import Description
 from phnet.volume import Region, Segmentation, Volume
 
@@ -39,8 +40,15 @@ class Request:
     def read(
         self, source: Path, channels: Sequence[Path], folders: Sequence[Path] = ()
     ) -> list[Volume]:
-        """A scan, and then its further channels."""
+        """A scan, and then its further channels. A NIfTI file may hold them all."""
         first, *further = self.description.dicom_modalities
+        if further and not channels and READERS.get(file_ending(source) or "") == "nifti":
+            from phnet.io.nifti import read_channels
+
+            volumes = list(read_channels(source))
+            self.description.check_segments(len(volumes) - 1)
+            return volumes
+        self.description.check_segments(len(channels))
         volumes = [phnet.read_volume(source, series=self.series, modality=first, folders=folders)]
         for path, modality in zip(channels, further, strict=True):
             try:

@@ -151,6 +151,15 @@ def test_a_wrong_channel_is_explained(run, arguments, causes):
     assert all(cause in errors for cause in causes)
 
 
+def test_a_file_with_a_fourth_axis_holds_the_channels(run):
+    images = [nibabel.load(f"in/a_000{n}.nii.gz") for n in (0, 1, 1)]
+    for count in (2, 3):
+        nibabel.save(nibabel.concat_images(images[:count]), f"{count}.nii.gz")
+    assert run("2.nii.gz -o a.nii")[0] == 0
+    assert liver_ml("a.nii") == pytest.approx(4 / 3 * np.pi * 1.8**3, rel=0.05)
+    assert "venous. Channels given: 2" in run("3.nii.gz -o b.nii")[2]
+
+
 def test_a_batch_pairs_numbered_files_and_notices_a_changed_channel(run, tmp_path):
     assert run("in -o out")[:2] == (0, "2 scans, 2 done.\n")
     assert liver_ml("out/b.nii.gz") == pytest.approx(4 / 3 * np.pi * 1.8**3, rel=0.05)
@@ -159,4 +168,4 @@ def test_a_batch_pairs_numbered_files_and_notices_a_changed_channel(run, tmp_pat
     status, output, _ = run("in -o out")
     assert status == 1
     assert "1 kept, 1 outdated, 1 failed" in output
-    assert "venous. Channels found: 0" in output
+    assert "venous. Channels given: 0. In a batch" in output

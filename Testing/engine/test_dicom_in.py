@@ -202,6 +202,22 @@ def test_a_garbled_header_gives_a_scan_or_a_refusal(tmp_path_factory, changes):
     assert outcome
 
 
+def test_a_zips_pixels_are_unpacked_once(tmp_path, monkeypatch):
+    images = slices(EVEN[:4])
+    for image in images:
+        image.Rows = image.Columns = 256
+        image.PixelData = np.random.default_rng(0).integers(0, 999, 256**2, np.int16).tobytes()
+    path = shutil.make_archive(tmp_path / "ct", "zip", save(images, tmp_path / "ct"))
+    sizes, unpack = [], zipfile.ZipExtFile._update_crc
+    monkeypatch.setattr(
+        zipfile.ZipExtFile,
+        "_update_crc",
+        lambda f, data: sizes.append(len(data)) or unpack(f, data),
+    )
+    stored = read_volume(path).voxels.nbytes
+    assert stored < sum(sizes) < 1.5 * stored
+
+
 def test_a_cut_zip_and_one_past_the_limit_are_refused(plain, tmp_path, monkeypatch):
     path = tmp_path / "ct.zip"
     shutil.make_archive(tmp_path / "ct", "zip", plain)

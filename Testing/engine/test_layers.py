@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from phantoms import AXIS_ORDERS, ORGANS, phantom, save_nifti, stored_as
 from phnet import PHNetError, Segmentation, Volume, read_layers, write_segmentation
+from phnet.io.seg_nrrd import read_organs
 from phnet.organs import organ_named
 
 TILT = Rotation.from_euler("xyz", (8, -12, 20), degrees=True).as_matrix()
@@ -93,6 +94,7 @@ def test_slicers_layers_keep_every_segment_and_its_name(by_slicer, cropped):
     assert found.keys() == expected.keys()
     assert all(np.array_equal(found[name], expected[name]) for name in expected)
     assert [name for name, _ in masks(path, unique_names=False)].count("lesion") == 2
+    assert [organ.name for organ in read_organs(path)] == [*list(expected)[:3], "lesion"]
     first, _ = read_layers(path)
     assert first.voxels.shape == ((4, 4, 5) if cropped else LABELS.shape)
     assert first.organs[0].colour == (51, 102, 255)

@@ -12,7 +12,7 @@ import phnet
 from phnet.batch.channels import NAMING
 from phnet.batch.jobs import Job
 from phnet.batch.records import Origin, fingerprint, read_record, write_record
-from phnet.errors import NoScanError, PHNetError
+from phnet.errors import ChannelError, NoScanError, PHNetError
 from phnet.io import companions, write_volume
 from phnet.measurement import Measurement, measure
 from phnet.request import Request, Segmenter
@@ -74,9 +74,6 @@ class _Segmented:
 
 def _read(job: Job, settings: Settings) -> _Read | Outcome:
     try:
-        description = settings.request.description
-        if len(job.channels) != len(description.channels) - 1:
-            raise PHNetError(f"{description.wants} Channels found: {len(job.channels)}. {NAMING}")
         there = [] if settings.overwrite else [path for path in job.outputs if path.exists()]
         origin = _origin(job, settings) if there else None
         outcomes = [_existing(job, path, origin) for path in there if origin]
@@ -86,6 +83,8 @@ def _read(job: Job, settings: Settings) -> _Read | Outcome:
             return outcomes[0]
         volumes = settings.request.read(job.source, job.channels, job.folders)
         return _Read(origin or _origin(job, settings), wanted, volumes)
+    except ChannelError as error:
+        return Outcome(job, "failed", f"{error} {NAMING}")
     except NoScanError as error:
         return Outcome(job, "failed" if job.named else "skipped", str(error))
     except Exception as error:

@@ -92,7 +92,7 @@ def segment(
     if stats and stats.suffix.lower() not in (".csv", ".json"):
         raise PHNetError(f"Cannot write {stats}: a table's name must end in .csv or .json.")
     ending = format_of(output)
-    if ending or channels:
+    if channels:
         description.check_segments(len(channels))
     if ending is None:
         _check_folders(output, uncertainty, preview)

@@ -45,7 +45,7 @@ def read_volume(
     taken: `series` picks by number, description or UID, and `modality` by "CT" or "MR". With
     `folders`, only the files directly in those are read.
     """
-    with _reading(path := Path(path)):
+    with reading(path := Path(path)):
         if ending := file_ending(path):
             return _module(READERS[ending]).read(path)
         return _module("dicom.read").read(path, series, modality, folders)
@@ -60,12 +60,13 @@ def read_layers(
     and a label without a name is `label_N`. A repeated name becomes `NAME_2`, `NAME_3` and so on,
     unless `unique_names` is false.
     """
-    with _reading(path := Path(path)):
+    with reading(path := Path(path)):
         return _module("layers").read(path, unique_names)
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
+    """Turns what goes wrong with a file into one message that names it."""
     if not os.path.exists(path):
         raise PHNetError(f"Cannot read {path}: there is no such file.")
     try:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -23,12 +25,7 @@ def read_components(path: Path, as_scan: bool = False) -> tuple[list[Volume], di
 
     Unlike a scan, a segmentation may have layers, and be cropped to one slice or one voxel.
     """
-    kind = "NRRD" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImage"
-    reader = SimpleITK.ImageFileReader()
-    reader.SetImageIO("NrrdImageIO" if kind == "NRRD" else "MetaImageIO")
-    reader.SetFileName(str(path))
-    try:
-        reader.ReadImageInformation()
+    with _opened(path) as reader:
         one_voxel = SimpleITK.Image([1, 1], reader.GetPixelID())
         values, value_bytes = reader.GetNumberOfComponents(), one_voxel.GetSizeOfPixelComponent()
         size = reader.GetSize()
@@ -37,18 +34,41 @@ def read_components(path: Path, as_scan: bool = False) -> tuple[list[Volume], di
         else:
             check_size([*(max(n, 2) for n in size[:3]), *size[3:]], 1, values * value_bytes)
         space = reader.HasMetaDataKey("NRRD_space") and reader.GetMetaData("NRRD_space")
-        if kind == "NRRD" and space not in _PATIENT_SPACES:
+        if _kind(path) == "NRRD" and space not in _PATIENT_SPACES:
             raise ValueError("it names no patient space, so left and right are unknown")
         header = itk_checks.header_of(path)
         check_extent(grid := _grid(reader, itk_checks.mm_per_unit(header)))
         itk_checks.check_compressed(path, header)
         image = reader.Execute()
+    voxels = SimpleITK.GetArrayFromImage(image).reshape(*grid.shape, values)
+    return [Volume(voxels[..., n], grid.ijk_to_ras) for n in range(values)], _fields(reader)
+
+
+def read_fields(path: Path) -> dict[str, str]:
+    with _opened(path) as reader:
+        return _fields(reader)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[SimpleITK.ImageFileReader]:
+    """A reader that has read the header."""
+    reader, kind = SimpleITK.ImageFileReader(), _kind(path)
+    reader.SetImageIO("NrrdImageIO" if kind == "NRRD" else "MetaImageIO")
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+        yield reader
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[-1]
         raise ValueError(f"it is damaged, cut short, or no {kind} file ({cause:.150})") from error
-    voxels = SimpleITK.GetArrayFromImage(image).reshape(*grid.shape, values)
-    fields = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-    return [Volume(voxels[..., n], grid.ijk_to_ras) for n in range(values)], fields
+
+
+def _kind(path: Path) -> str:
+    return "NRRD" if path.suffix.lower() in (".nrrd", ".nhdr") else "MetaImage"
+
+
+def _fields(reader: SimpleITK.ImageFileReader) -> dict[str, str]:
+    return {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
 
 
 def _grid(reader: SimpleITK.ImageFileReader, mm_per_unit: float) -> Grid:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from phnet.io import READERS, file_ending
 from phnet.io.export import distinct
+from phnet.naming import organ_name
 from phnet.organs import Organ, organ_named
 from phnet.volume import Segmentation, Volume, box_around
 
@@ -37,10 +37,10 @@ def _layers(path: Path) -> tuple[Segmentation, ...]:
         from phnet.io import nifti
 
         return (_label_map(nifti.read(path), nifti.read_names(path)),)
-    from phnet.io import itk
+    from phnet.io import itk, seg_nrrd
 
     volumes, fields = itk.read_components(path)
-    segments = list(_segments(fields))
+    segments = list(seg_nrrd.segments_in(fields))
     if not segments:
         if len(volumes) > 1:
             raise ValueError(f"it has {len(volumes)} values a voxel, and names no segments")
@@ -53,7 +53,7 @@ def _layers(path: Path) -> tuple[Segmentation, ...]:
 
 def _label_map(volume: Volume, names: Mapping[int, str]) -> Segmentation:
     labels = _as_labels(volume.voxels)
-    every = tuple(organ_named(_printable(names.get(n, ""), n), n) for n in range(1, 256))
+    every = tuple(organ_named(organ_name(names.get(n, ""), n), n) for n in range(1, 256))
     found = Segmentation(labels, volume.ijk_to_ras, every).found()
     organs = tuple(organ for organ in every if organ.label in names or organ in found)
     return Segmentation(labels, volume.ijk_to_ras, organs)
@@ -67,27 +67,6 @@ def _layer(volumes: list[Volume], number: int, organs: tuple[Organ, ...]) -> Seg
         number = 0
     layer = Segmentation(_as_labels(volumes[number].voxels), volumes[0].ijk_to_ras, organs)
     return layer.relabelled({organ.label: organ for organ in organs})
-
-
-def _segments(fields: Mapping[str, str]) -> Iterator[tuple[int, Organ]]:
-    """Each segment's layer and organ. An old file has a layer for each, with the label 1."""
-    for n in itertools.takewhile(lambda n: f"Segment{n}_ID" in fields, itertools.count()):
-        label = int(fields.get(f"Segment{n}_LabelValue", 1))
-        name = _printable(fields.get(f"Segment{n}_Name") or fields[f"Segment{n}_ID"], label)
-        organ = organ_named(name, label)
-        if colour := fields.get(f"Segment{n}_Color"):
-            r, g, b = (round(255 * min(max(float(part), 0), 1)) for part in colour.split())
-            organ = replace(organ, colour=(r, g, b))
-        tags = dict(
-            tag.partition(":")[::2] for tag in fields.get(f"Segment{n}_Tags", "").split("|")
-        )
-        if terminology := tags.get("TerminologyEntry"):
-            organ = organ.with_terminology(terminology)
-        yield int(fields.get(f"Segment{n}_Layer", n)), organ
-
-
-def _printable(name: str, label: int) -> str:
-    return "".join(c if c.isprintable() else " " for c in name).strip() or f"label_{label}"
 
 
 def _as_labels(voxels: NDArray[Any]) -> NDArray[np.uint8]:

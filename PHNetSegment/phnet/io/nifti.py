@@ -19,9 +19,11 @@ from nibabel.wrapstruct import WrapStructError
 from numpy.typing import NDArray
 
 from phnet.errors import PHNetError
+from phnet.io import reading
 from phnet.io.export import Export
 from phnet.io.limits import check_extent, check_size
 from phnet.io.rescale import rescaled
+from phnet.model.description import MAX_CHANNELS
 from phnet.volume import Grid, Segmentation, Volume
 from phnet.volume.grid import Matrix
 
@@ -32,15 +34,24 @@ _READ_BYTES = 1 << 22
 
 
 def read(path: Path) -> Volume:
+    return _read(path, channels=False)[0]
+
+
+def read_channels(path: Path) -> tuple[Volume, ...]:
+    """A volume for each step along the fourth axis, which is where the Decathlon keeps channels."""
+    with reading(path):
+        return _read(path, channels=True)
+
+
+def _read(path: Path, channels: bool) -> tuple[Volume, ...]:
     try:
         with _open(path, "rb") as file:
-            header = _read_header(file)
+            header = _read_header(file, channels)
             ijk_to_ras = _ijk_to_ras(header)
             check_extent(Grid(header.get_data_shape()[2::-1], ijk_to_ras))
             slope, intercept = header.get_slope_inter()
-            return Volume(
-                rescaled(_read_voxels(file, header), slope or 1, intercept or 0), ijk_to_ras
-            )
+            voxels = rescaled(_read_voxels(file, header), slope or 1, intercept or 0)
+            return tuple(Volume(each, ijk_to_ras) for each in voxels)
     except EOFError as error:
         raise ValueError("it is cut short") from error
     except (isal_zlib.error, BadGzipFile) as error:  # type: ignore[misc]
@@ -94,20 +105,24 @@ def _open(path: Path, mode: str) -> Any:
     return igzip.open(path, mode, 1) if path.suffix.lower() == ".gz" else path.open(mode)
 
 
-def _read_header(file: IO[bytes]) -> nibabel.Nifti1Header:
+def _read_header(file: IO[bytes], channels: bool = False) -> nibabel.Nifti1Header:
     start = file.read(nibabel.Nifti2Header.sizeof_hdr)
     for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header):
         if kind.may_contain_header(start):
             header = kind(start[: kind.sizeof_hdr], check=False)
-            dtype = header.get_data_dtype()
-            check_size(header.get_data_shape(), len(dtype.names or "v"), dtype.itemsize)
+            dtype, size = header.get_data_dtype(), header.get_data_shape()
+            count = math.prod(size[3:])
+            if channels and 1 < count <= MAX_CHANNELS:
+                size = size[:3]
+            check_size(size, len(dtype.names or "v"), count * dtype.itemsize)
             return header
     raise ValueError("it is no NIfTI file")
 
 
 def _read_voxels(file: Any, header: nibabel.Nifti1Header) -> NDArray[Any]:
     """Read in pieces straight into the array, and on to the end, where gzip checks its sum."""
-    voxels = np.empty(header.get_data_shape()[2::-1], header.get_data_dtype())
+    size = header.get_data_shape()
+    voxels = np.empty((math.prod(size[3:]), *size[2::-1]), header.get_data_dtype())
     file.seek(max(header.get_data_offset(), header.single_vox_offset))
     stored = voxels.reshape(-1).view(np.uint8)
     for piece in np.array_split(stored, math.ceil(stored.size / _READ_BYTES)):

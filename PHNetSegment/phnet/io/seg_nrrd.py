@@ -1,15 +1,43 @@
-"""Writing Slicer's `.seg.nrrd`, through SimpleITK."""
+"""Slicer's `.seg.nrrd`, through SimpleITK."""
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import SimpleITK
 
+from phnet.io import itk, reading
 from phnet.io.export import Export
-from phnet.organs import MODEL_TAG
+from phnet.naming import organ_name
+from phnet.organs import MODEL_TAG, Organ, organ_named
 from phnet.volume import LPS_TO_RAS
+
+
+def read_organs(path: Path) -> tuple[Organ, ...]:
+    """The segments that a file's header names, as it names them. No voxel is read."""
+    with reading(path):
+        return tuple(organ for _, organ in segments_in(itk.read_fields(path)))
+
+
+def segments_in(fields: Mapping[str, str]) -> Iterator[tuple[int, Organ]]:
+    """Each segment's layer and organ. An old file has a layer for each, with the label 1."""
+    for n in itertools.takewhile(lambda n: f"Segment{n}_ID" in fields, itertools.count()):
+        label = int(fields.get(f"Segment{n}_LabelValue", 1))
+        name = organ_name(fields.get(f"Segment{n}_Name") or fields[f"Segment{n}_ID"], label)
+        organ = organ_named(name, label)
+        if colour := fields.get(f"Segment{n}_Color"):
+            r, g, b = (round(255 * min(max(float(part), 0), 1)) for part in colour.split())
+            organ = replace(organ, colour=(r, g, b))
+        tags = dict(
+            tag.partition(":")[::2] for tag in fields.get(f"Segment{n}_Tags", "").split("|")
+        )
+        if terminology := tags.get("TerminologyEntry"):
+            organ = organ.with_terminology(terminology)
+        yield int(fields.get(f"Segment{n}_Layer", n)), organ
 
 
 def write(export: Export, path: Path) -> None:

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-from phnet.errors import PHNetError
+from phnet.errors import ChannelError, PHNetError
 from phnet.networks.settings import NetworkSettings
 from phnet.organs import Organ
 from phnet.volume import Float3, Int3
@@ -134,7 +134,7 @@ class Description:
         if self.kind != "segmenter":
             raise PHNetError("This model corrects a mask from clicks. It cannot segment a scan.")
         if further_channels != len(self.channels) - 1:
-            raise PHNetError(f"{self.wants} Channels given: {further_channels}.")
+            raise ChannelError(f"{self.wants} Channels given: {further_channels}.")
 
     @property
     def labels(self) -> dict[str, int]:
