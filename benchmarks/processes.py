@@ -12,6 +12,7 @@ from dataclasses import dataclass
 class Cost:
     seconds: float
     peak_gb: float
+    log: str = ""
 
 
 def run_python(*arguments: object) -> Cost:
@@ -26,10 +27,10 @@ def run_python(*arguments: object) -> Cost:
         )
         _, process.returncode, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
+        log.seek(0)
         if process.returncode:
-            log.seek(0)
             raise RuntimeError(f"{arguments} failed:\n{log.read()}")
-    return Cost(seconds, usage.ru_maxrss * 1024 / 1e9)
+        return Cost(seconds, usage.ru_maxrss * 1024 / 1e9, log.read())
 
 
 def verdict(targets: dict[str, bool]) -> int:

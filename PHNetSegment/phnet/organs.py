@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import colorsys
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -91,36 +92,49 @@ def _code_in(text: str) -> Code | None:
 
 
 def side_in(name: str) -> Side | None:
-    words = name_key(name).split("_")
+    words = name_words(name)
     return next((side for side in SIDES if side in words or words[1:][-1:] == [side[0]]), None)
 
 
 # Each is one connected piece in a patient. Neighbours have colours that are easy to tell apart.
 _ANATOMY: dict[str, tuple[Code, Colour]] = {
     "aorta": (Code("15825003", "Aorta"), (230, 57, 70)),
+    "brainstem": (Code("119238007", "Brain Stem"), (245, 220, 80)),
+    "esophagus": (Code("32849002", "Esophagus"), (245, 150, 190)),
     "gallbladder": (Code("28231008", "Gallbladder"), (80, 200, 90)),
     "kidney_left": (Code("64033007", "Kidney"), (60, 200, 210)),
     "kidney_right": (Code("64033007", "Kidney"), (70, 130, 240)),
+    "larynx": (Code("4596009", "Larynx"), (225, 135, 70)),
     "liver": (Code("10200004", "Liver"), (225, 135, 70)),
+    "mandible": (Code("91609006", "Mandible"), (165, 110, 225)),
     "pancreas": (Code("15776009", "Pancreas"), (245, 220, 80)),
+    "parotid_left": (Code("45289007", "Parotid gland"), (60, 200, 210)),
+    "parotid_right": (Code("45289007", "Parotid gland"), (70, 130, 240)),
+    "spinal_cord": (Code("2748008", "Spinal cord"), (80, 200, 90)),
     "spleen": (Code("78961009", "Spleen"), (165, 110, 225)),
     "stomach": (Code("69695003", "Stomach"), (245, 150, 190)),
 }
-_LONG = ("aorta", "pancreas", "stomach")  # the scan's edge or one weak spot can cut these in two
+# The scan's edge or one weak spot can cut these in two.
+_LONG = ("aorta", "esophagus", "mandible", "pancreas", "spinal_cord", "stomach")
+
+
+def name_words(name: str) -> list[str]:
+    """In lower case, with any side last."""
+    words = re.split(r"[\s_-]+", unicodedata.normalize("NFC", name).strip().lower())
+    return sorted(words, key=lambda word: word in SIDES)
 
 
 def name_key(name: str) -> str:
-    """The same for "Left Kidney", "left-kidney" and "kidney_left"."""
-    words = re.split(r"[\s_-]+", name.strip().lower())
-    return "_".join(sorted(words, key=lambda word: word in SIDES))
+    """The same for "Left Kidney" and "kidney_left", and for "gall bladder" and "Gallbladder"."""
+    return "".join(name_words(name))
 
 
 def organ_named(name: str, label: int) -> Organ:
     """Describe a data set's class. An unknown one gets no code, and keeps all of its pieces."""
-    key, side = name_key(name), side_in(name)
-    if key in _ANATOMY:
-        code, colour = _ANATOMY[key]
-        return Organ(label, name, colour, code, side, "large" if key in _LONG else "largest")
+    for known, (code, colour) in _ANATOMY.items():
+        if name_key(known) == name_key(name):
+            clean_up: Literal["large", "largest"] = "large" if known in _LONG else "largest"
+            return Organ(label, name, colour, code, side_in(known), clean_up)
     golden_turn = label * 0.381966 % 1
     r, g, b = (round(255 * part) for part in colorsys.hsv_to_rgb(golden_turn, 0.65, 0.95))
-    return Organ(label, name, (r, g, b), side=side)
+    return Organ(label, name, (r, g, b), side=side_in(name))

@@ -3,6 +3,11 @@ import json
 import pytest
 
 import phantoms
+from phnet_train.checkpoint import Budget
+from phnet_train.data.dataset import open_dataset
+from phnet_train.patches import Patches
+from phnet_train.plan import read_changes
+from phnet_train.request import Request
 
 SMALL_PLAN = {
     "recipe": {"spacing_mm": [3, 3, 3], "window_hu": [-400, 400]},
@@ -26,3 +31,27 @@ def dataset(tmp_path):
 def plan_file(tmp_path):
     (tmp_path / "small.json").write_text(json.dumps(SMALL_PLAN))
     return tmp_path / "small.json"
+
+
+@pytest.fixture
+def asked(dataset, plan_file, tmp_path):
+    changes = read_changes(plan_file)
+    return Request(
+        open_dataset(dataset), tmp_path / "run", 0, Budget(8, "steps"), changes, device="cpu"
+    )
+
+
+@pytest.fixture
+def at_step(monkeypatch):
+    """Calls an action once, on one step's batch, which it may replace."""
+
+    def arrange(when, action):
+        draw, actions = Patches.draw, {when: action}
+
+        def drawn(self, step):
+            batch = draw(self, step)
+            return actions.pop(step, lambda batch: None)(batch) or batch
+
+        monkeypatch.setattr(Patches, "draw", drawn)
+
+    return arrange

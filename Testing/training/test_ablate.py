@@ -5,8 +5,8 @@ import signal
 import pytest
 from PIL import Image
 
-from phnet_train import loop
 from phnet_train.cli.ablate import main
+from phnet_train.patches import Patches
 from phnet_train.studies import STUDIES
 
 NETWORKS = {
@@ -47,15 +47,15 @@ def test_every_study_runs_to_a_table_and_a_plot(ablate, command, tmp_path, study
 
 
 def test_a_stopped_study_goes_on_and_repeats_nothing(ablate, tmp_path, monkeypatch):
-    draw, drawn = loop.draw_batch, []
+    draw, drawn = Patches.draw, []
 
-    def draw_batch(scans, plan, step):
+    def draw_batch(patches, step):
         drawn.append(step)
         if len(drawn) == 5:
             signal.raise_signal(signal.SIGTERM)
-        return draw(scans, plan, step)
+        return draw(patches, step)
 
-    monkeypatch.setattr(loop, "draw_batch", draw_batch)
+    monkeypatch.setattr(Patches, "draw", draw_batch)
     assert ablate("phnet-parts", "--steps", 3)[0] == 1
     assert ablate("phnet-parts", "--steps", 3)[0] == 0
     assert drawn == [0, 1, 2] * 6

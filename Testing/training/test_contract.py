@@ -11,9 +11,10 @@ from phnet import Model, load_model
 from phnet.model.description import Description, Recipe
 from phnet.model.file import save_model
 from phnet.networks.settings import PRESETS, EPTNetSettings, PHNetSettings
+from phnet_train.data.survey import Survey
 from phnet_train.loss import total_loss
 from phnet_train.plan import Plan, read_changes
-from phnet_train.planning import Survey, make_plan
+from phnet_train.planning import make_plan
 from phnet_train.studies import STUDIES
 
 RECIPE = Recipe((3, 2, 2), (-125, 275))

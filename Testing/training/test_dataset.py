@@ -5,12 +5,12 @@ import pytest
 
 from phantoms import AXIS_ORDERS, save_nifti, stored_as
 from phnet import PHNetError, Volume, read_volume
-from phnet_train.dataset import open_dataset, split
+from phnet_train.data.dataset import open_dataset
 
 
 def first_mask(folder):
     dataset = open_dataset(folder)
-    return dataset.read(dataset.cases("Tr")[0])[1]
+    return dataset.read(dataset.cases("Tr")[0]).mask
 
 
 @pytest.mark.parametrize(
@@ -65,13 +65,6 @@ def test_a_wrong_description_is_named(dataset, text):
     (dataset / "dataset.json").write_text(text)
     with pytest.raises(PHNetError, match=r"dataset\.json"):
         open_dataset(dataset)
-
-
-def test_the_five_folds_validate_each_case_once_and_never_train_on_it():
-    cases = list(range(14))
-    folds = [split(cases, fold) for fold in range(5)]
-    assert sorted(case for _, validation in folds for case in validation) == cases
-    assert all(sorted(training + validation) == cases for training, validation in folds)
 
 
 def test_the_decathlons_layout_gives_the_same_cases(dataset):

@@ -13,7 +13,7 @@ from phnet import load_model
 from phnet.volume import Grid
 from phnet_train.cli.evaluate import main
 from phnet_train.evaluation import Score
-from phnet_train.metrics import Agreement, compare
+from phnet_train.metrics import Agreement, Detection, compare, detect
 from phnet_train.report import Estimate, summarise, write_report
 
 GRID = Grid((12, 20, 30), np.diag([0.5, 2, 3, 1]))  # i steps 0.5 mm, j 2 mm and k 3 mm
@@ -115,3 +115,10 @@ def test_record_puts_the_figures_on_the_card(command, dataset, threshold_file, t
     reported = {row["organ"]: float(row["dice"]) for row in table(tmp_path / "report/cases.csv")}
     assert {a.organ: a.dice for a in card.accuracy} == pytest.approx(reported, abs=1e-3)
     assert (card.measured_on, min(reported.values()) > 85) == ("1 held-out scans", True)
+
+
+def test_lesions_found_and_false_alarms_are_counted():
+    reference = box(1, 1, slice(1, 4)) | box(1, 1, slice(6, 9)) | box(5, 5, 5)
+    result = box(1, 1, slice(3, 7)) | box(9, 9, 9) | box(9, 15, 9)
+    assert detect(result, reference) == Detection(pieces=3, pieces_found=2, false_alarms=2)
+    assert detect(result, box(slice(0))) == Detection(0, 0, 3)

@@ -1,45 +1,20 @@
-"""Patches, the loss and the optimiser."""
+"""The loss, the optimiser and a step."""
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 from monai.losses import DiceCELoss
 
-from phantoms import ORGANS, TINY, ball, dice, phantom
-from phnet import Segmentation
+from phantoms import ORGANS, TINY
 from phnet.model.description import Description, Recipe
-from phnet_train import patches
+from phnet_train.batch import IGNORED, Batch
 from phnet_train.learner import Learner
 from phnet_train.loss import boundaries, dice_and_cross_entropy
 from phnet_train.optimizer import orthogonalised, rate_factor
 from phnet_train.plan import Plan
 
 PLAN = Plan(Recipe((3, 2, 2), (-400, 400)), TINY, (32, 64, 64), batch=12)
-
-
-@pytest.fixture(scope="module")
-def scans():
-    scan = phantom()
-    labels = sum(organ.label * ball(scan, organ.name) for organ in ORGANS).astype(np.uint8)
-    mask = Segmentation(labels, scan.ijk_to_ras, ORGANS)
-    return [patches.TrainingScan.of(scan, mask, PLAN.recipe, torch.device("cpu"))]
-
-
-def test_labels_are_warped_with_their_patch_and_no_side_is_swapped(scans, monkeypatch):
-    monkeypatch.setattr(patches, "vary_intensity", lambda patch, *others: patch)
-    images, classes = patches.draw_batch(scans, PLAN, step=0)
-    assert dice(images[:, 0] > 0.625, classes == 1) > 0.97
-    for patch in classes.numpy():
-        assert np.argwhere(patch == 1)[:, 2].mean() > np.argwhere(patch == 2)[:, 2].mean()
-
-
-def test_a_batch_depends_on_its_step_alone_and_stays_in_the_window(scans):
-    first, other, again = (patches.draw_batch(scans, PLAN, step)[0] for step in (1, 2, 1))
-    assert torch.equal(first, again)
-    assert not torch.equal(first, other)
-    assert 0 <= first.min() < first.max() <= 1
 
 
 def test_the_loss_agrees_with_monai():
@@ -74,24 +49,40 @@ def test_edges_lie_on_both_sides_of_each_change_of_class():
     assert boundaries(classes)[0, 1, 1].tolist() == [0, 0, 1, 1, 0, 1, 1, 0]
 
 
-def test_blur_and_contrast_are_applied_only_where_planned(scans):
-    plain = patches.draw_batch(scans, replace(PLAN, batch=1), 3)[0]
-    blurred, contrasted = (
-        patches.draw_batch(scans, replace(PLAN, batch=1, **{name: 1}), 3)[0]
-        for name in ("blur", "contrast")
-    )
-    assert blurred.diff().abs().max() < plain.diff().abs().max()
-    assert not torch.equal(contrasted, plain)
-
-
-def test_scans_without_organs_get_their_planned_share(scans):
-    many = scans + [replace(scans[0], organ_places=[])] * 9
-    plan = replace(PLAN, batch=2000, empty_scans=0.2)
-    drawn = patches._draw_scans(many, plan, np.random.default_rng(0))
-    assert (drawn > 0).mean() == pytest.approx(0.2, abs=0.03)
-
-
 def test_a_patch_that_comes_down_to_two_slices_trains_in_fp32():
     plan = replace(PLAN, patch=(8, 16, 16), tiled=True)
     learner = Learner(Description(("CT",), (plan.stage,), ORGANS), plan, torch.device("cpu"))
     assert learner.dtype == torch.float32
+
+
+def test_an_uncontoured_organ_counts_as_background():
+    scores, classes = (
+        torch.randn(2, 3, 4, 4, 4, generator=torch.manual_seed(0)),
+        torch.randint(2, (2, 4, 4, 4)),
+    )
+    merged = torch.stack([scores[:, [0, 2]].logsumexp(dim=1), scores[:, 1]], dim=1)
+    partial = dice_and_cross_entropy(scores, classes, torch.tensor([[False, False, True]] * 2))
+    assert partial == pytest.approx(dice_and_cross_entropy(merged, classes))
+
+
+def test_ignored_voxels_count_for_nothing():
+    scores, classes = (
+        torch.randn(2, 3, 4, 4, 4, generator=torch.manual_seed(0)),
+        torch.randint(3, (2, 4, 4, 4)),
+    )
+    classes[:, 3:] = IGNORED
+    expected = dice_and_cross_entropy(scores[:, :, :3], classes[:, :3])
+    assert dice_and_cross_entropy(scores, classes) == pytest.approx(expected)
+
+
+def test_a_compiled_network_learns_the_same(monkeypatch):
+    """Only torch's tracing is used here: its code generation needs a compiler, and minutes."""
+    graphs, compile_with = [], torch.compile
+    tracing = lambda graph, inputs: graphs.append(graph) or graph  # noqa: E731
+    monkeypatch.setattr(torch, "compile", lambda module: compile_with(module, backend=tracing))
+    batch, losses = Batch(torch.rand(2, 1, 16, 16, 16), torch.randint(3, (2, 16, 16, 16))), []
+    for plan in (replace(PLAN, compile=wanted, mixed_precision=False) for wanted in (False, True)):
+        learner = Learner(Description(("CT",), (plan.stage,), ORGANS), plan, torch.device("cpu"))
+        losses.append([learner.learn(batch, step, 0.1) for step in range(12)])
+    assert losses[1] == pytest.approx(losses[0], rel=1e-3)
+    assert len(graphs) == 1

@@ -1,7 +1,6 @@
 import csv
 import json
 import shutil
-import signal
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -12,41 +11,18 @@ from phantoms import save_nifti, write_dataset
 from phnet import PHNetError, Volume, load_model, read_volume
 from phnet.cli.main import main as phnet_main
 from phnet.organs import organ_named
-from phnet_train import loop
+from phnet_train import loop, validation
 from phnet_train import run as runs
 from phnet_train.checkpoint import Budget
 from phnet_train.cli.evaluate import main as evaluate_main
 from phnet_train.cli.train import main as train_main
-from phnet_train.dataset import fingerprint, open_dataset
+from phnet_train.data.case import fingerprint
 from phnet_train.learner import Learner
-from phnet_train.plan import read_changes
-from phnet_train.run import Request, train
-
-
-@pytest.fixture
-def asked(dataset, plan_file, tmp_path):
-    return Request(
-        open_dataset(dataset),
-        tmp_path / "run",
-        0,
-        Budget(8, "steps"),
-        read_changes(plan_file),
-        device="cpu",
-    )
-
-
-def at_step(monkeypatch, when, action):
-    draw = loop.draw_batch
-
-    def draw_batch(scans, plan, step):
-        batch = draw(scans, plan, step)
-        return (action(batch) or batch) if step == when else batch
-
-    monkeypatch.setattr(loop, "draw_batch", draw_batch)
-
-
-def interrupt(batch):
-    signal.raise_signal(signal.SIGTERM)
+from phnet_train.patches import Patches
+from phnet_train.plan import Plan
+from phnet_train.run import train
+from phnet_train.setting_up import set_up
+from phnet_train.workplace import working_in
 
 
 def test_the_script_trains_a_model_that_finds_the_organs(
@@ -58,7 +34,12 @@ def test_the_script_trains_a_model_that_finds_the_organs(
     )
     assert done.returncode == 0, done.stderr
     assert "Validation Dice" in done.stderr
-    assert sorted(path.name for path in run.iterdir()) == ["model.safetensors", "plan.used.json"]
+    assert sorted(path.name for path in run.iterdir()) == [
+        "model.safetensors",
+        "plan.used.json",
+        "report.html",
+        "tensorboard",
+    ]
     assert b"case_" not in (run / "model.safetensors").read_bytes()
     description = load_model(run / "model.safetensors").description
     assert description.labels == {"liver": 5, "kidney_left": 200}
@@ -72,61 +53,6 @@ def test_the_script_trains_a_model_that_finds_the_organs(
         ("case_3", o) for o in description.labels
     ]
     assert all(float(row["dice"]) > 85 for row in rows)
-
-
-@pytest.mark.parametrize(
-    ("when", "optimizer"), [(2, "muon"), (6, "muon"), (3, "adamw"), (3, "sgd")]
-)
-def test_a_resumed_run_ends_as_one_left_alone(asked, tmp_path, monkeypatch, when, optimizer):
-    asked.changes["optimizer"], asked.changes["network"]["dropout"] = optimizer, 0.2
-    alone = replace(asked, folder=tmp_path / "alone")
-    assert train(alone)
-    at_step(monkeypatch, when, interrupt)
-    assert not train(asked)
-    assert not asked.model_file.exists()
-    assert train(replace(asked, resume=True, budget=None, changes=None))
-    ours, theirs = (load_model(r.model_file).networks.state_dict() for r in (asked, alone))
-    assert all(torch.equal(ours[name], theirs[name]) for name in theirs)
-
-
-def test_resuming_refuses_another_fold_plan_or_data(asked, dataset, monkeypatch):
-    at_step(monkeypatch, 1, interrupt)
-    train(asked)
-    again = replace(asked, resume=True)
-    with pytest.raises(PHNetError, match="--resume"):
-        train(asked)
-    with pytest.raises(PHNetError, match="--fold 0"):
-        train(replace(again, fold=1))
-    with pytest.raises(PHNetError, match="another plan"):
-        train(replace(again, changes={"batch": 3}))
-    (dataset / "labelsTr/case_2.nii.gz").write_bytes(b"edited")
-    with pytest.raises(PHNetError, match="have changed"):
-        train(again)
-
-
-def test_a_finished_model_is_never_replaced(asked):
-    train(asked)
-    before = asked.model_file.read_bytes()
-    with pytest.raises(PHNetError, match="holds a run"):
-        train(asked)
-    assert train(replace(asked, resume=True, budget=Budget(9, "steps")))
-    assert asked.model_file.read_bytes() == before
-
-
-def test_minutes_end_a_run_and_validation_takes_none_of_them(asked, monkeypatch):
-    spent, draw, score = [], loop.draw_batch, runs.score_model
-    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: sum(spent)))
-    monkeypatch.setattr(loop, "draw_batch", lambda *given: spent.append(10) or draw(*given))
-    monkeypatch.setattr(runs, "score_model", lambda *given: spent.append(45) or score(*given))
-    train(replace(asked, budget=Budget(1, "minutes")))
-    assert load_model(asked.model_file).description.card.training.startswith("6 steps")
-
-
-def test_a_run_that_diverges_says_so_and_saves_no_model(asked, monkeypatch):
-    at_step(monkeypatch, 3, lambda batch: (batch[0] * torch.nan, batch[1]))
-    with pytest.raises(PHNetError, match="diverged at step 3"):
-        train(asked)
-    assert not asked.model_file.exists()
 
 
 def test_without_a_plan_the_data_give_one_that_can_be_passed_back(asked, tmp_path):
@@ -148,6 +74,9 @@ def test_without_a_plan_the_data_give_one_that_can_be_passed_back(asked, tmp_pat
         ("{}", "--fold 7", "0 to 4"),
         ("{}", "--fold 4", "too few"),
         ('{"lerning_rate": 1}', "", "lerning_rate"),
+        ('{"recipe": {"spacing": [1, 1, 1]}}', "", "no setting 'spacing'"),
+        ('{"recipe": {"more_windows_hu": [null]}}', "", "needs 0 values"),
+        ('{"cut_off": 2}', "", "from 0 to 1"),
         ('{"network": {"widths": [8, 8, 8, 9]}}', "", "does not divide"),
         ('{"patch": [4, 4, 4]}', "", "multiples of the stride"),
         ('{"patch": [16, 16, 16]}', "", "two of the network's periods"),
@@ -195,7 +124,7 @@ def test_cross_validation_scores_each_case_once_and_its_folds_make_an_ensemble(
 
 
 def test_fine_tuning_with_one_more_organ_keeps_the_known_organs_weights(asked, abdomen):
-    plan = replace(asked, start=abdomen, changes={}).proposed_plan()
+    plan = Plan(abdomen.stage.recipe, abdomen.stage.network, (48, 96, 96))
     organs = (organ_named("tumour", 1), organ_named("Liver", 2))
     learner = Learner(replace(abdomen.description, organs=organs), plan, torch.device("cpu"))
     learner.start_from(abdomen)
@@ -212,18 +141,6 @@ def test_a_fine_tuned_model_keeps_its_parents_terms(command, dataset, abdomen, t
     assert tuned.stage == abdomen.stage
     assert tuned.description.card.terms == abdomen.description.card.terms != ""
     assert tuned.description.organs[0].least_ml == pytest.approx(2.44, abs=0.05)  # of 24.4 mL
-
-
-def test_no_validation_or_held_out_scan_is_trained_on(asked, monkeypatch):
-    draw, drawn = loop.draw_batch, set()
-    monkeypatch.setattr(
-        loop,
-        "draw_batch",
-        lambda scans, *rest: drawn.update(s.fingerprint for s in scans) or draw(scans, *rest),
-    )
-    train(asked)
-    cases = asked.dataset.cases("Tr") + asked.dataset.cases("Ts")
-    assert [fingerprint(asked.dataset.read(case)[0]) in drawn for case in cases] == [0, 1, 1, 0]
 
 
 def test_a_model_is_never_scored_on_a_scan_that_it_was_trained_on(
@@ -265,3 +182,34 @@ def test_an_unsuitable_scan_is_named_before_any_training(asked, dataset, case):
     with pytest.raises(PHNetError, match=f"{case}: .*Hounsfield"):
         train(asked)
     assert not asked.checkpoint.exists()
+
+
+def test_no_validation_or_held_out_scan_is_trained_on(asked):
+    train(asked)
+    seen = load_model(asked.model_file).description.seen
+    cases = asked.dataset.cases("Tr") + asked.dataset.cases("Ts")
+    assert [fingerprint(asked.dataset.read(case).scan) in seen for case in cases] == [0, 1, 1, 0]
+    with working_in(asked.folder.with_name("again")) as cache:
+        setup = set_up(replace(asked, folder=cache.run), cache, torch.device("cpu"), None, None)
+    widths = [scan.classes_grid.spacing_mm[2] for scan in setup.scans]
+    assert widths == pytest.approx([3.1, 3.2])  # of cases 1 and 2
+
+
+@pytest.mark.parametrize(("preparing", "steps"), [(40, 51), (5000, 30)])
+def test_minutes_hold_the_whole_run_but_training_gets_at_least_half(
+    asked, monkeypatch, preparing, steps
+):
+    """600 seconds, with steps of 10 and five validations of 10."""
+    spent = []
+    for module in (loop, runs, validation):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: sum(spent)))
+
+    def slowed(owner, name, seconds):
+        work = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given: spent.append(seconds) or work(*given))
+
+    slowed(Patches, "draw", 10)
+    slowed(runs, "set_up", preparing)
+    slowed(validation, "score", 10)
+    train(replace(asked, budget=Budget(10, "minutes")))
+    assert load_model(asked.model_file).description.card.training.startswith(f"{steps} steps")

@@ -15,18 +15,23 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from phnet.errors import PHNetError
+from phnet.inference.device import choose_device
 from phnet.inference.pipeline import segment
 from phnet.model.file import Model, load_model
 from phnet.schema import parse
-from phnet.volume import Segmentation, Volume
+from phnet.volume import Segmentation
 from phnet_train.claim import claim
-from phnet_train.dataset import Case, split
+from phnet_train.data.cache import Cache
+from phnet_train.data.case import Case, Labelled
 from phnet_train.evaluation import score
 from phnet_train.plan import Plan
 from phnet_train.report import summarise
-from phnet_train.run import Request, train
+from phnet_train.request import Request
+from phnet_train.run import train_with
+from phnet_train.setting_up import proposed_plan
 from phnet_train.studies import STUDIES
 from phnet_train.tables import write_text
+from phnet_train.workplace import working_in
 
 logger = logging.getLogger(__name__)
 
@@ -46,8 +51,16 @@ def run_study(name: str, request: Request, seeds: int) -> dict[str, list[Outcome
     """Each variant's outcomes, or None if it was stopped. What is finished is not done again."""
     if name not in STUDIES:
         raise PHNetError(f"There is no study {name!r}. The studies are: {', '.join(STUDIES)}.")
-    request = replace(request, architecture=STUDIES[name].architecture)
-    base = request.proposed_plan()
+    with working_in(request.folder) as cache:
+        return _run_variants(
+            name, replace(request, architecture=STUDIES[name].architecture), seeds, cache
+        )
+
+
+def _run_variants(
+    name: str, request: Request, seeds: int, cache: Cache
+) -> dict[str, list[Outcome]] | None:
+    base = proposed_plan(request, cache, choose_device(request.device))
     try:
         variants = STUDIES[name].variants(base)
     except ValueError as error:
@@ -59,7 +72,7 @@ def run_study(name: str, request: Request, seeds: int) -> dict[str, list[Outcome
             logger.info("%s, seed %d", variant, seed)
             folder = request.folder / "runs" / re.sub(r"[^\w.]+", "-", f"{variant} seed {seed}")
             run = replace(request, folder=folder, changes=None, architecture=None, resume=True)
-            if not train(run, replace(plan, seed=seed), validate=False):
+            if not train_with(run, cache, replace(plan, seed=seed), validate=False):
                 return None
             outcomes[variant].append(_outcome(run, plan))
     return outcomes
@@ -89,13 +102,13 @@ def _read_outcome(path: Path) -> Outcome:
 def _measure(run: Request, plan: Plan) -> Outcome:
     model, times = load_model(run.model_file), []
 
-    def timed(case: Case, scan: Volume) -> Segmentation:
+    def timed(case: Case, given: Labelled) -> Segmentation:
         started = time.perf_counter()
-        result = segment(scan, model, device=run.device)
+        result = segment(given.scan, model, channels=given.channels, device=run.device)
         times.append(time.perf_counter() - started)
         return result
 
-    _, validation = split(run.dataset.cases("Tr"), run.fold)
+    _, validation = run.dataset.split(run.fold)
     mean = summarise(score(timed, run.dataset, validation))[-1].estimates
     parameters = sum(weight.numel() for weight in model.network.parameters())
     flops = count_flops(model, plan.patch)

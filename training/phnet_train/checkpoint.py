@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Final, Literal
 
 import safetensors.torch
 from safetensors import SafetensorError, safe_open
@@ -13,11 +13,13 @@ from torch import Tensor
 
 from phnet.errors import PHNetError
 from phnet.files import writing
-from phnet.model.description import Description
+from phnet.model.description import Accuracy, Description
 from phnet.schema import parse
+from phnet_train.metrics import mean_dice
 from phnet_train.plan import Plan
 
 _METADATA_KEY = "phnet_checkpoint"
+_FORMAT_VERSION: Final = 2  # 1 had no history and fewer settings, whose defaults say what it did
 
 
 @dataclass(frozen=True)
@@ -29,25 +31,61 @@ class Budget:
 
 
 @dataclass(frozen=True)
+class MeanLoss:
+    """Of the `steps` steps up to `step`."""
+
+    step: int
+    loss: float
+    steps: int = 1
+
+
+@dataclass(frozen=True)
+class Validation:
+    step: int
+    cases: int
+    accuracy: tuple[Accuracy, ...]
+
+    @property
+    def dice(self) -> float:
+        return mean_dice(self.accuracy)
+
+
+@dataclass(frozen=True)
 class RunState:
     plan: Plan
     budget: Budget
     fold: int | None
     data_digest: str  # of the organs and the training cases' files
     earlier: Description | None = None  # of the model that is being fine-tuned
+    preset: str | None = None
     step: int = 0
-    seconds: float = 0
-    format_version: Literal[1] = 1
+    seconds: float = 0  # spent on steps
+    waited: float = 0  # of those, for data
+    overhead: float = 0  # seconds spent on preparing and validating, or set aside for it
+    losses: tuple[MeanLoss, ...] = ()
+    validations: tuple[Validation, ...] = ()
+    format_version: Literal[1, 2] = _FORMAT_VERSION
 
     @property
     def done(self) -> float:
-        """The share of the budget that is spent."""
-        spent = self.step if self.budget.unit == "steps" else self.seconds / 60
-        return spent / self.budget.amount
+        """The share of the budget that is spent. Overhead may take up to half of the minutes."""
+        if self.budget.unit == "steps":
+            return self.step / self.budget.amount
+        whole = 60 * self.budget.amount
+        return self.seconds / max(whole - self.overhead, whole / 2)
+
+    def stepped(self, loss: float, seconds: float, waited: float) -> RunState:
+        """One step later. A point of the loss curve spans a fiftieth of the steps before it."""
+        step, losses = self.step + 1, (*self.losses, MeanLoss(self.step + 1, loss))
+        if self.losses and (last := self.losses[-1]).steps < step // 50:
+            mean = (last.loss * last.steps + loss) / (last.steps + 1)
+            losses = (*self.losses[:-1], MeanLoss(step, mean, last.steps + 1))
+        seconds, waited = self.seconds + seconds, self.waited + waited
+        return replace(self, step=step, seconds=seconds, waited=waited, losses=losses)
 
 
 def save_checkpoint(path: Path, state: RunState, tensors: dict[str, Tensor]) -> None:
-    metadata = {_METADATA_KEY: json.dumps(asdict(state))}
+    metadata = {_METADATA_KEY: json.dumps(asdict(replace(state, format_version=_FORMAT_VERSION)))}
     with writing(path) as draft:
         draft.write_bytes(safetensors.torch.save(tensors, metadata))
 

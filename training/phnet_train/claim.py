@@ -6,7 +6,9 @@ import json
 from dataclasses import asdict
 
 from phnet.errors import PHNetError
-from phnet_train.run import Request
+from phnet.model.description import Card
+from phnet.schema import parse
+from phnet_train.request import Request
 from phnet_train.tables import write_text
 
 
@@ -22,12 +24,14 @@ def claim(request: Request, name: str) -> None:
     }
     path, text = request.folder / "experiment.json", json.dumps(terms, indent=2, default=str)
     if not path.exists():
-        if request.folder.is_dir() and any(request.folder.iterdir()):
+        if request.folder.is_dir() and any(request.folder.glob("[!.]*")):
             raise PHNetError(f"{request.folder} is not empty. Choose another folder.")
         write_text(path, text)
         return
     try:
         before = json.loads(path.read_bytes())
+        if card := before["first model"]:  # a card gains fields from release to release
+            before["first model"] = json.loads(json.dumps(asdict(parse(Card, card, "card"))))
         differing = [key for key, value in json.loads(text).items() if before[key] != value]
     except (ValueError, KeyError, TypeError) as error:
         raise PHNetError(f"{path} is damaged: {error}.") from error

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 
 from phnet.errors import PHNetError
 from phnet.inference.pipeline import segment
@@ -13,9 +13,14 @@ from phnet.io import READERS
 from phnet.model.description import Accuracy
 from phnet.model.file import Model
 from phnet.organs import name_key
-from phnet.volume import Segmentation, Volume
-from phnet_train.dataset import Case, Dataset, fingerprint, naming, read_mask
-from phnet_train.metrics import TOLERANCE_MM, Agreement, compare
+from phnet.volume import Segmentation, box_around
+from phnet_train.data.case import Case, Labelled, fingerprint, naming
+from phnet_train.data.dataset import Dataset
+from phnet_train.data.declared import Declared
+from phnet_train.data.masks import read_label_map
+from phnet_train.metrics import TOLERANCE_MM, Agreement, Detection, compare, detect
+
+ResultFor = Callable[[Case, Labelled], Segmentation]
 
 _MASK_ENDINGS = (*READERS, ".seg.nrrd")
 
@@ -25,34 +30,29 @@ class Score:
     case: str
     organ: str
     agreement: Agreement
+    detection: Detection = Detection()
 
 
-def score_model(
-    models: Sequence[Model],
-    dataset: Dataset,
-    cases: list[Case],
-    device: str,
-    tolerance_mm: float = TOLERANCE_MM,
-) -> list[Score]:
+def by_model(models: Sequence[Model], dataset: Dataset, device: str) -> ResultFor:
     """Segment each case as a user would, with a model or an ensemble. Organs match by name."""
     known = {name_key(organ.name): organ for organ in models[0].description.organs}
     if lacking := [organ.name for organ in dataset.organs if name_key(organ.name) not in known]:
-        raise PHNetError(f"The model lacks {', '.join(lacking)}. It has {', '.join(known)}.")
+        has = ", ".join(models[0].description.labels)
+        raise PHNetError(f"The model lacks {', '.join(lacking)}. It has {has}.")
     renamed = tuple(replace(known[name_key(o.name)], name=o.name) for o in dataset.organs)
     seen = {scan for model in models for scan in model.description.seen}
 
-    def result_for(case: Case, scan: Volume) -> Segmentation:
-        if fingerprint(scan) in seen:
+    def result_for(case: Case, given: Labelled) -> Segmentation:
+        if fingerprint(given.scan) in seen:
             raise PHNetError("the model was trained on this scan, so it is no test of it.")
-        return replace(segment(scan, models, device=device), organs=renamed)
+        result = segment(given.scan, models, channels=given.channels, device=device)
+        return replace(result, organs=renamed)
 
-    return score(result_for, dataset, cases, tolerance_mm)
+    return result_for
 
 
-def score_masks(
-    folder: Path, dataset: Dataset, cases: list[Case], tolerance_mm: float = TOLERANCE_MM
-) -> list[Score]:
-    """Score label maps that are named after their cases and use the data set's label values."""
+def from_folder(folder: Path, dataset: Dataset, cases: list[Case]) -> ResultFor:
+    """Label maps that are named after their cases and use the data set's label values."""
     found = {case: _mask_files(folder, case) for case in cases}
     if faults := [
         f"{len(files)} for {case.name}" for case, files in found.items() if len(files) != 1
@@ -61,28 +61,26 @@ def score_masks(
             f"{folder} needs one mask a case, and has {', '.join(faults)}. "
             f"A mask is named CASE and one of {', '.join(_MASK_ENDINGS)}."
         )
-    return score(
-        lambda case, scan: read_mask(found[case][0], scan, dataset.organs),
-        dataset,
-        cases,
-        tolerance_mm,
-    )
+    declared = Declared(organs=dataset.organs)
+    return lambda case, given: read_label_map(found[case][0], given.scan, declared).mask
 
 
 def score(
-    result_for: Callable[[Case, Volume], Segmentation],
-    dataset: Dataset,
-    cases: list[Case],
-    tolerance_mm: float = TOLERANCE_MM,
+    result_for: ResultFor, dataset: Dataset, cases: list[Case], tolerance_mm: float = TOLERANCE_MM
 ) -> list[Score]:
+    """An organ that was not contoured in a case is left out, and so are ignored voxels."""
     scores = []
     for case in cases:
-        scan, reference = dataset.read(case)
         with naming(case):
-            result = result_for(case, scan)
-        for name in (organ.name for organ in dataset.organs):
-            if found := compare(result.mask(name), reference.mask(name), scan.grid, tolerance_mm):
-                scores.append(Score(case.name, name, found))
+            given = dataset.read(case)
+            result = result_for(case, given)
+        if given.ignored is not None:
+            result.voxels[given.ignored] = 0
+        box = box_around(result.voxels | given.mask.voxels) or (slice(1),) * 3
+        for name in (o.name for o in dataset.organs if o.name not in given.uncontoured):
+            masks = result.cropped(box).mask(name), given.mask.cropped(box).mask(name)
+            if agreement := compare(*masks, given.scan.grid, tolerance_mm):
+                scores.append(Score(case.name, name, agreement, detect(*masks)))
     return scores
 
 
@@ -91,13 +89,19 @@ def by_organ(scores: list[Score]) -> dict[str, list[Agreement]]:
     return {name: [s.agreement for s in scores if s.organ == name] for name in names}
 
 
+def accuracy_of(scores: list[Score]) -> tuple[Accuracy, ...]:
+    rows = []
+    for organ, found in by_organ(scores).items():
+        dice, hd95_mm = [a.dice for a in found], fmean(a.hd95_mm for a in found)
+        rows.append(
+            Accuracy(organ, fmean(dice), hd95_mm, stdev(dice) if dice[1:] else None, len(dice))
+        )
+    return tuple(rows)
+
+
 def with_accuracy(model: Model, scores: list[Score], measured_on: str) -> Model:
-    """The model with each organ's mean figures on its card."""
-    accuracy = tuple(
-        Accuracy(organ, fmean(a.dice for a in found), fmean(a.hd95_mm for a in found))
-        for organ, found in by_organ(scores).items()
-    )
-    card = replace(model.description.card, accuracy=accuracy, measured_on=measured_on)
+    """The model with each organ's figures on its card."""
+    card = replace(model.description.card, accuracy=accuracy_of(scores), measured_on=measured_on)
     return Model(replace(model.description, card=card), model.networks)
 
 

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import torch
 from matplotlib import colormaps
+from PIL import Image
 
 from phnet.errors import PHNetError
+from phnet.files import writing
 from phnet.inference.device import choose_device
 from phnet.inference.pipeline import segment
 from phnet.inference.prepare import prepare
@@ -17,7 +19,7 @@ from phnet.inference.run import folded
 from phnet.inference.tiling import in_tiles
 from phnet.model.file import Model
 from phnet.networks.eptnet import EPTNet
-from phnet.pictures.planes import LegendEntry, Panel, write_planes
+from phnet.pictures.planes import LegendEntry, Panel, draw_planes, write_planes
 from phnet.volume import Segmentation, Volume, box_around
 from phnet.volume.resample import lattice, sample_nearest
 
@@ -32,10 +34,10 @@ def priority_map(scan: Volume, model: Model, device: torch.device) -> Volume:
     network, window = folded(model.network).to(device).channels_last(), model.stage.window
     if not (isinstance(network, EPTNet) and network.ewg and window):
         raise PHNetError("Only an EPT-Net with edge guidance has a priority map.")
-    volume = prepare(scan, model.stage.recipe).volume
-    image = torch.from_numpy(volume.voxels).to(device)
+    prepared = prepare(scan, model.stage.recipe)
+    image = torch.from_numpy(prepared.voxels).to(device)
     runs = in_tiles(network.priority_map, image, window, lambda done: None)
-    return Volume(torch.cat([run[0].cpu() for run in runs]).numpy(), volume.ijk_to_ras)
+    return Volume(torch.cat([run[0].cpu() for run in runs]).numpy(), prepared.grid.ijk_to_ras)
 
 
 def write_priority(scan: Volume, model: Model, path: Path, device: str) -> None:
@@ -62,25 +64,34 @@ def write_priority(scan: Volume, model: Model, path: Path, device: str) -> None:
 def write_outlines(
     scan: Volume, reference: Segmentation, models: Mapping[str, Model], path: Path, device: str
 ) -> None:
-    """Each model's outlines of the reference's organs, over its own. The scan must be upright."""
     if len(models) > len(_MODEL_COLOURS):
         raise PHNetError(
             f"One picture tells {len(_MODEL_COLOURS)} models apart, not {len(models)}."
         )
-    results = [reference, *(segment(scan, model, device=device) for model in models.values())]
-    colours = (_REFERENCE_COLOUR, *_MODEL_COLOURS)[: len(results)]
-    margin = round(_MARGIN_MM / scan.grid.spacing_mm.mean())
-    box = box_around(reference.voxels, margin) or (slice(None),) * 3
+    results = {name: segment(scan, model, device=device) for name, model in models.items()}
+    with writing(path) as draft:
+        draw_outlines(scan, reference, results).save(draft, "PNG")
+
+
+def draw_outlines(
+    scan: Volume, reference: Segmentation, results: Mapping[str, Segmentation]
+) -> Image.Image:
+    """Each result's outlines of the reference's organs, over its own. The scan must be upright."""
     wanted = {organ.name for organ in reference.organs}
+    layers = [r.only(wanted & {o.name for o in r.organs}) for r in (reference, *results.values())]
+    shown = next((layer for layer in layers if layer.voxels.any()), reference)
+    box = box_around(shown.voxels, round(_MARGIN_MM / scan.grid.spacing_mm.mean()))
+    box = box or (slice(None),) * 3
+    colours = (_REFERENCE_COLOUR, *_MODEL_COLOURS)[: len(layers)]
 
     def paint(panel: Panel) -> None:
-        for result, colour in zip(results, colours, strict=True):
-            labels = panel.cut(result.cropped(box))
-            for organ in (organ for organ in result.organs if organ.name in wanted):
-                panel.outline(labels == organ.label, colour, 3 if result is reference else 1)
+        for layer, colour in zip(layers, colours, strict=True):
+            labels = panel.cut(layer.cropped(box))
+            for organ in layer.organs:
+                panel.outline(labels == organ.label, colour, 4 if layer is layers[0] else 2)
 
-    legend = [LegendEntry(*entry) for entry in zip(["reference", *models], colours, strict=True)]
-    write_planes(scan.cropped(box), reference.cropped(box), paint, legend, path)
+    legend = [LegendEntry(*entry) for entry in zip(["reference", *results], colours, strict=True)]
+    return draw_planes(scan.cropped(box), shown.cropped(box), paint, legend)
 
 
 def _on_grid_of(volume: Volume, labels: Segmentation) -> Segmentation:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -12,8 +13,10 @@ from phnet.errors import PHNetError
 from phnet.inference.device import fastest_dtype
 from phnet.model.description import Description
 from phnet.model.file import Model, storable
-from phnet.networks.network import ClassHead
+from phnet.networks.network import ClassHead, Network, Supervised
 from phnet.organs import name_key
+from phnet_train import team
+from phnet_train.batch import Batch
 from phnet_train.loss import total_loss
 from phnet_train.optimizer import make_optimizers, rate_factor
 from phnet_train.plan import Plan
@@ -24,20 +27,18 @@ logger = logging.getLogger(__name__)
 class Learner:
     def __init__(self, description: Description, plan: Plan, device: torch.device) -> None:
         torch.manual_seed(plan.seed)
-        self.plan = plan
+        self.plan, self.device = plan, device
         self.model = Model.untrained(description)
         self.network = self.model.network.to(device).channels_last()
         self.dtype = _training_dtype(device, plan)
         self.optimizers = make_optimizers(self.model, plan, self.dtype)
+        self._outputs: Callable[[Tensor], Supervised] = team.synchronised(_Outputs(self.network))
+        if plan.compile:
+            self._outputs = torch.compile(self._outputs)
 
-    def learn(self, images: Tensor, classes: Tensor, step: int, done: float) -> float:
+    def learn(self, batch: Batch, step: int, done: float) -> float:
         """Take one step, `done` of the way through the run, and return its loss."""
-        torch.manual_seed(hash((self.plan.seed, step)))  # for dropout, so that resuming is exact
-        self._set_norms(step, frozen=done >= 1 - self.plan.frozen_norms)
-        with torch.autocast(images.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
-            outputs = self.network.supervised(images)
-        loss = total_loss(outputs, classes)
-        loss.backward()
+        loss = self.find_gradients(batch, step, done)
         largest = 12 if self.plan.optimizer == "sgd" else 1  # for SGD it bounds the step: nnU-Net's
         if not nn.utils.clip_grad_norm_(self.network.parameters(), largest).isfinite():
             raise PHNetError(f"Training diverged at step {step}. Plan a lower learning_rate.")
@@ -48,16 +49,22 @@ class Learner:
             optimizer.zero_grad()
         return loss.item()
 
+    def find_gradients(self, batch: Batch, step: int, done: float) -> Tensor:
+        torch.manual_seed(hash((self.plan.seed, step, team.rank())))  # dropout resumes exactly
+        self._set_norms(step, frozen=done >= 1 - self.plan.frozen_norms)
+        with torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
+            outputs = self._outputs(batch.images)
+        loss = total_loss(outputs, batch.classes, batch.uncontoured)
+        loss.backward()
+        return loss
+
     def start_from(self, model: Model) -> None:
         """Take a model's weights. Organs are matched by name, and new ones start untrained."""
         known = ["", *map(name_key, model.description.labels)]
         names = ["", *map(name_key, self.model.description.labels)]
-        for fate, organs in (
-            ("New", set(names) - set(known)),
-            ("Dropped", set(known) - set(names)),
-        ):
-            if organs:
-                logger.info("%s organs: %s.", fate, ", ".join(sorted(organs)))
+        for fate, one, other in (("New", self.model, known), ("Dropped", model, names)):
+            if organs := [name for name in one.description.labels if name_key(name) not in other]:
+                logger.info("%s organs: %s.", fate, ", ".join(organs))
         ours = [n for n, name in enumerate(names) if name in known]
         theirs = [known.index(names[n]) for n in ours]
         weights, fresh = model.network.state_dict(), self.network.state_dict()
@@ -84,7 +91,7 @@ class Learner:
             for key, tensor in tensors.items():
                 if key.startswith(f"{n}/"):
                     _, weight, name = key.split("/")
-                    state[int(weight)][name] = tensor.clone()
+                    state[int(weight)][name] = tensor
             optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
 
     def _set_norms(self, step: int, frozen: bool) -> None:
@@ -92,11 +99,25 @@ class Learner:
         for module in self.network.modules():
             if isinstance(module, nn.BatchNorm3d):
                 module.train(not frozen)
-                module.momentum = max(5 / (step + 5), 0.02)
+                # A compiled network would be compiled anew for each value.
+                module.momentum = 0.02 if self.plan.compile else max(5 / (step + 5), 0.02)
+
+
+class _Outputs(nn.Module):
+    """DistributedDataParallel and torch.compile wrap a `forward`, and training needs more."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> Supervised:
+        return self.network.supervised(images)
 
 
 def _training_dtype(device: torch.device, plan: Plan) -> torch.dtype:
     """bf16 where it is fast. It has fp32's range, so unlike fp16 it needs no loss scaling."""
+    if not plan.mixed_precision:
+        return torch.float32
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float32
     # On a CPU, torch 2.13's bf16 convolution gets its gradient wrong on a grid of two slices.

@@ -2,61 +2,68 @@
 
 from __future__ import annotations
 
-import logging
+import itertools
 import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from pathlib import Path
-from statistics import fmean
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
-
+from phnet_train import progress, team
+from phnet_train.batch import Batch
 from phnet_train.checkpoint import RunState, save_checkpoint
 from phnet_train.learner import Learner
-from phnet_train.patches import TrainingScan, draw_batch
-
-logger = logging.getLogger(__name__)
 
 _CHECKPOINT_SECONDS = 60
-_VALIDATE_AT = (0.25, 0.5, 0.75)  # shares of the run
+_VALIDATE_AT = (0.2, 0.4, 0.6, 0.8)  # shares of the run
 
 
 def run_loop(
     learner: Learner,
-    scans: list[TrainingScan],
+    draw: Callable[[int], Batch],
     state: RunState,
     checkpoint: Path,
-    validate: Callable[[], object],
+    validate: Callable[[RunState], RunState] = lambda state: state,
+    watch: Callable[[RunState], object] = lambda state: None,
 ) -> RunState:
-    """Learn until the budget is spent, or until Ctrl+C or SIGTERM. Ends with a checkpoint."""
-    origin = time.monotonic() - state.seconds
-    saved_at, losses = state.seconds, []
-    with _progress_bar() as bar, _stop_requests() as stop:
-        task = bar.add_task("", total=1)
-        while state.done < 1 and not stop:
-            before = state.done
-            images, classes = draw_batch(scans, state.plan, state.step)
-            losses.append(learner.learn(images, classes, state.step, state.done))
-            state = replace(state, step=state.step + 1, seconds=time.monotonic() - origin)
-            summary = f"step {state.step}, loss {fmean(losses):.3f}"
-            bar.update(task, completed=state.done, description=summary)
-            if stop or state.done >= 1 or state.seconds - saved_at >= _CHECKPOINT_SECONDS:
-                save_checkpoint(checkpoint, state, learner.state())
-                logger.info("%3.0f%%  %s", 100 * min(state.done, 1), summary)
-                saved_at, losses = state.seconds, []
-            if any(before < share <= state.done < 1 for share in _VALIDATE_AT):
-                validate()
-                origin = time.monotonic() - state.seconds  # or it could eat the rate's decay
+    """Learn until the budget is spent, or until Ctrl+C or SIGTERM. Ends with a checkpoint.
+
+    `draw` gives a step's batch. `validate` is called four times on the way, and `watch` each step.
+    """
+    saved_at = state.seconds
+    batches = _batches(draw, state.step, ahead=learner.device.type != "cpu")
+    with closing(batches), progress.showing(state) as show, _stop_requests() as requests:
+        while state.done < 1:
+            before, started = state.done, time.monotonic()
+            batch = next(batches)
+            waited = time.monotonic() - started
+            loss = learner.learn(batch, state.step, state.done)
+            seconds, stop = team.largest(time.monotonic() - started, len(requests))
+            state = state.stepped(loss, seconds, waited)
+            due = not stop and any(before < share <= state.done < 1 for share in _VALIDATE_AT)
+            if due:
+                state = validate(state)
+            if stop or due or state.done >= 1 or state.seconds - saved_at >= _CHECKPOINT_SECONDS:
+                saved_at = state.seconds
+                if team.is_first():
+                    save_checkpoint(checkpoint, state, learner.state())
+            show(state)
+            watch(state)
+            if stop:
+                break
     return state
 
 
-def _progress_bar() -> Progress:
-    console = Console(stderr=True)
-    columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-    return Progress(*columns, console=console, disable=not console.is_terminal, transient=True)
+def _batches(draw: Callable[[int], Batch], first: int, ahead: bool) -> Generator[Batch, None, None]:
+    """Beside a GPU, the next batch is read while this one is learnt. A CPU has no core to spare."""
+    if not ahead:
+        yield from map(draw, itertools.count(first))
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(draw, first)
+        for step in itertools.count(first + 1):
+            batch, coming = coming.result(), reader.submit(draw, step)
+            yield batch
 
 
 @contextmanager

@@ -8,33 +8,49 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from phnet.networks.network import Supervised
+from phnet_train import team
+from phnet_train.batch import IGNORED
 
 
-def total_loss(outputs: Supervised, classes: Tensor) -> Tensor:
+def total_loss(outputs: Supervised, classes: Tensor, uncontoured: Tensor | None = None) -> Tensor:
     """Each coarser level counts half as much as the one above. The edge head counts as one more."""
     weights = [0.5**level for level in range(len(outputs.scores))]
-    losses = [dice_and_cross_entropy(s, _shrunk(classes, s)) for s in outputs.scores]
-    loss = torch.stack([w * one for w, one in zip(weights, losses, strict=True)]).sum() / sum(
-        weights
-    )
+    losses = [dice_and_cross_entropy(s, _shrunk(classes, s), uncontoured) for s in outputs.scores]
+    loss = torch.stack([w * one for w, one in zip(weights, losses, strict=True)]).sum()
+    loss = loss / sum(weights)
     if outputs.edges is None:
         return loss
     edge_scores = F.pad(outputs.edges, (0,) * 6 + (1, 0))  # "no edge" is a class that scores 0
-    return loss + 0.5 * dice_and_cross_entropy(edge_scores, boundaries(classes).long())
+    return loss + 0.5 * dice_and_cross_entropy(edge_scores, _known_edges(classes, uncontoured))
 
 
-def dice_and_cross_entropy(scores: Tensor, classes: Tensor) -> Tensor:
-    """Cross-entropy, plus one minus the organs' mean soft Dice over the whole batch.
+def dice_and_cross_entropy(
+    scores: Tensor, classes: Tensor, uncontoured: Tensor | None = None
+) -> Tensor:
+    """Cross-entropy, plus one minus the organs' mean soft Dice over the whole team's batch.
 
-    Each voxel's own class is gathered, so no one-hot copy of the labels is made.
+    An organ that was not contoured in a patch counts as a part of its background: the marginal
+    loss of Shi et al. 2021. Each voxel's own class is gathered, so no one-hot labels are made.
     """
-    log_p = rearrange(scores, "b c d h w -> c (b d h w)").float().contiguous().log_softmax(dim=0)
-    classes = classes.flatten()
-    log_p_true = log_p.gather(0, classes[None])[0]
-    overlap = log_p.new_zeros(len(log_p)).scatter_add(0, classes, log_p_true.exp())
-    sizes = log_p.exp().sum(dim=1) + torch.bincount(classes, minlength=len(log_p))
-    dice = 2 * overlap / sizes.clamp(min=1e-6)
-    return 1 - dice[1:].mean() - log_p_true.mean()
+    log_p = rearrange(scores, "b c d h w -> b c (d h w)").float().contiguous().log_softmax(dim=1)
+    classes = classes.flatten(1)
+    known = (classes != IGNORED).float()
+    classes = classes * (classes != IGNORED)
+    log_p_true = log_p.gather(1, classes[:, None])[:, 0]
+    contoured = log_p.new_ones(log_p.shape[:2])
+    if uncontoured is not None:
+        contoured = (~uncontoured).float()
+        merged = F.pad(uncontoured[:, 1:], (1, 0), value=True)
+        background = log_p.masked_fill(~merged[..., None], -torch.inf).logsumexp(dim=1)
+        log_p_true = torch.where(classes == 0, background, log_p_true)
+
+    overlap = torch.zeros_like(contoured).scatter_add(1, classes, log_p_true.exp())
+    sizes = (log_p.exp() @ known[..., None])[..., 0].scatter_add(1, classes, known)
+    sums = (torch.stack([overlap, sizes, contoured]) * contoured).sum(dim=1)
+    overlap, sizes, patches = team.summed(sums)[:, 1:]
+    dice = (2 * overlap / sizes.clamp(min=1e-6)).sum() / (patches > 0).sum().clamp(min=1)
+    log_likelihood, voxels = team.summed(torch.stack([(log_p_true * known).sum(), known.sum()]))
+    return 1 - dice - log_likelihood / voxels.clamp(min=1)
 
 
 def boundaries(classes: Tensor) -> Tensor:
@@ -45,6 +61,16 @@ def boundaries(classes: Tensor) -> Tensor:
         for start in (0, 1):
             edges.narrow(axis, start, differs.shape[axis]).logical_or_(differs)
     return edges
+
+
+def _known_edges(classes: Tensor, uncontoured: Tensor | None) -> Tensor:
+    """Where an organ was not contoured, the background may hold edges that nobody drew."""
+    edges, unknown = boundaries(classes), classes == IGNORED
+    unknown |= boundaries(unknown.to(torch.int8))
+    if uncontoured is not None:
+        away = (classes == 0) & ~edges & ~boundaries(edges.to(torch.int8))
+        unknown |= uncontoured.any(dim=1)[:, None, None, None] & away
+    return edges.long().masked_fill(unknown, IGNORED)
 
 
 def _shrunk(classes: Tensor, scores: Tensor) -> Tensor:

@@ -6,13 +6,16 @@ A surface is the centres of a mask's voxels that share a face with its outside.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from phnet.model.description import Accuracy
 from phnet.volume import Grid, box_around
 
 Mask = NDArray[np.bool_]
@@ -30,6 +33,25 @@ class Agreement:
     nvd: float  # |result's volume - reference's| / reference's; NaN if the reference is empty
     hd_mm: float
     hd95_mm: float  # the larger of the two directions' 95th percentiles
+
+
+@dataclass(frozen=True)
+class Detection:
+    """Counts of connected pieces. One is found, or is no false alarm, if any voxel of it agrees."""
+
+    pieces: int = 0
+    pieces_found: int = 0
+    false_alarms: int = 0
+
+
+def detect(result: Mask, reference: Mask) -> Detection:
+    box = box_around(result | reference) or (slice(0),) * 3
+    both, counts = result[box] & reference[box], []
+    for mask in (reference, result):
+        pieces, count = ndimage.label(mask[box], np.ones((3, 3, 3)))
+        counts.append((count, len(np.unique(pieces[both]))))
+    (count, found), (alarms, right) = counts
+    return Detection(count, found, alarms - right)
 
 
 def compare(
@@ -56,6 +78,10 @@ def compare(
         hd_mm=float(distances.max()),
         hd95_mm=float(max(np.percentile(direction, 95) for direction in directions)),
     )
+
+
+def mean_dice(organs: Iterable[Accuracy]) -> float:
+    return fmean(organ.dice for organ in organs)
 
 
 def _surface_mm(mask: Mask, grid: Grid) -> NDArray[np.float64]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import tomllib
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -16,6 +16,11 @@ from phnet.volume import Int3
 
 T = TypeVar("T")
 Changes = dict[str, Any]
+
+_SHARES = (
+    *("weight_decay", "frozen_norms", "empty_scans", "warp", "bend", "enhancement", "blur"),
+    *("contrast", "thick_slices", "bias_field", "cut_off"),
+)
 
 
 @dataclass(frozen=True)
@@ -31,11 +36,17 @@ class Plan:
     schedule: Literal["trapezoid", "polynomial"] = "trapezoid"
     weight_decay: float = 0.05
     frozen_norms: float = 0.2  # the last share of the run, trained with batch norms as they ship
+    mixed_precision: bool = True
+    compile: bool = False
     empty_scans: float | None = None  # the share of patches from scans that hold no organ
+    warp: float = 1  # the share that are turned and zoomed; the others keep the scan's own voxels
     bend: float = 0.025  # how far half of the patches are bent, as a share of their size
     enhancement: float = 0  # the share given another contrast phase: for soft organs in CT only
     blur: float = 0  # the share that are blurred
     contrast: float = 0  # and of those whose contrast is changed
+    thick_slices: float = 0.2  # or that get thicker slices
+    bias_field: float = 0  # or an MR coil's uneven brightness
+    cut_off: float = 0  # or a smaller field of view
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -47,15 +58,7 @@ class Plan:
         for name in ("batch", "steps", "learning_rate"):
             if (value := getattr(self, name)) is not None and value <= 0:
                 raise ValueError(f"{name} must be above 0, not {value}")
-        for name in (
-            "weight_decay",
-            "frozen_norms",
-            "empty_scans",
-            "bend",
-            "enhancement",
-            "blur",
-            "contrast",
-        ):
+        for name in _SHARES:
             if not 0 <= (value := getattr(self, name) or 0) <= 1:
                 raise ValueError(f"{name} must be from 0 to 1, not {value}")
         if self.seed < 0:
@@ -78,6 +81,9 @@ def read_changes(path: Path | None) -> Changes:
         raise PHNetError(f"Cannot read the plan {path}: {error}.") from error
     if not isinstance(changes, dict) or not isinstance(changes.get("network", {}), dict):
         raise PHNetError(f"The plan {path} must be a table of settings, and so must its network.")
+    names = ["preset", *(field.name for field in fields(Plan))]
+    if unknown := [name for name in changes if name not in names]:  # before any scan is read
+        raise PHNetError(f"{path} has no setting {unknown[0]!r}; a plan has {', '.join(names)}.")
     return changes
 
 
@@ -87,10 +93,6 @@ def changed(kind: type[T], values: Changes, changes: object, where: str = "plan"
         return parse(kind, _merged(values, changes), where)
     except ValueError as error:
         raise PHNetError(f"Cannot use the plan: {error}.") from error
-
-
-def as_json(plan: Plan) -> str:
-    return json.dumps(asdict(plan))
 
 
 def _merged(old: Any, new: Any) -> Any:

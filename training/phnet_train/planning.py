@@ -1,13 +1,11 @@
-"""Proposing a plan that fits the data."""
+"""Proposing a plan that fits the data and the machine."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phnet.errors import PHNetError
 from phnet.model.description import Description, Recipe
@@ -19,14 +17,18 @@ from phnet.networks.settings import (
     PHNetSettings,
     planar_levels,
 )
-from phnet.volume import Int3, Segmentation, Volume
+from phnet.volume import Float3, Int3
+from phnet_train.data.survey import Sizes, Survey
+from phnet_train.machine import Machine
 from phnet_train.plan import Changes, Plan, changed
 
-Sizes = NDArray[np.float64]
-
 _FAST_SCAN_VOXELS = 6e6  # a whole field of view; the body's box in it takes one pass on a laptop
-_PATCH_VOXELS = {"fast": 450_000, "paper": 2_000_000}
-_BATCH_VOXELS, _LARGEST_BATCH = 200_000, 8
+_VOXELS_ACROSS = 3  # the smallest pieces, at least
+_CPU_PATCH_VOXELS = (70_000, 450_000)  # the least and the most
+_GPU_PATCH_VOXELS, _PAPER_PATCH_VOXELS = 1_000_000, 2_000_000
+_CPU_BATCH_VOXELS, _GPU_BATCH_VOXELS, _LARGEST_BATCH = 200_000, 4_000_000, 8
+_ENOUGH_STEPS = 1500
+_SOFT_HU = 500
 _LEAST_TOKENS = 4  # along each axis of a fast EPT-Net's DPT
 
 # The fast PHNets, from that for the largest scans to that for the smallest.
@@ -38,33 +40,22 @@ _FAST_PHNETS = (
 
 
 @dataclass(frozen=True)
-class Survey:
-    """The training scans' medians along S, A and R, and for a CT the organs' range of HU."""
+class Means:
+    """What a run has to work with. Without `minutes`, its length is counted in steps."""
 
-    spacing_mm: Sizes
-    extent_mm: Sizes
-    window_hu: tuple[float, float] | None
-
-
-def survey(cases: Iterable[tuple[Volume, Segmentation]], modality: str) -> Survey:
-    spacings, extents, samples = [], [], []
-    for scan, mask in cases:
-        spacings.append(scan.grid.spacing_mm)
-        extents.append(scan.grid.extent_mm)
-        inside = scan.voxels[mask.voxels != 0]
-        samples.append(inside[:: inside.size // 10_000 + 1])
-    values = np.concatenate(samples)
-    if not values.size:
-        raise PHNetError("Every training mask is empty, so there is nothing to learn.")
-    low, high = np.nanpercentile(values, [0.5, 99.5])
-    window = (float(math.floor(low)), math.floor(high) + 1.0) if modality == "CT" else None
-    return Survey(np.median(spacings, axis=0), np.median(extents, axis=0), window)
+    machine: Machine = Machine()
+    minutes: float | None = None
+    classes: int = 2
 
 
 def make_plan(
-    data: Survey, changes: Changes, architecture: str | None = None, preset: str | None = None
+    data: Survey,
+    changes: Changes,
+    architecture: str | None = None,
+    preset: str | None = None,
+    means: Means = Means(),
 ) -> Plan:
-    """A preset fitted to the data. What `changes` sets is kept, and the rest is fitted to that."""
+    """A preset fitted to the data and the means. What `changes` sets is kept."""
     changes = dict(changes)
     architecture = _agreed("network", architecture, changes.get("network", {}).get("architecture"))
     preset = _agreed("preset", preset, changes.pop("preset", None)) or "fast"
@@ -72,34 +63,35 @@ def make_plan(
         known = ", ".join(" ".join(pair) for pair in PRESETS)
         raise PHNetError(f"There is no {key[0]} {preset}. The networks and presets are: {known}.")
 
-    proposed = {"spacing_mm": _spacing(data, preset), "window_hu": data.window_hu}
-    recipe = changed(Recipe, proposed, changes.get("recipe", {}), "plan.recipe")
-    shape = data.extent_mm / recipe.spacing_mm
-    network = _fitted(PRESETS[key], preset, recipe, shape)
+    proposed = Recipe(_spacing(data, preset), data.window_hu, more_windows_hu=data.more_windows_hu)
+    recipe = changed(Recipe, asdict(proposed), changes.get("recipe", {}), "plan.recipe")
+    shape, most_voxels = data.extent_mm / recipe.spacing_mm, _most_voxels(preset, means)
+    network = _fitted(PRESETS[key], preset, recipe, shape, most_voxels)
     named = changes.get("network", {})
     levels = len(named["widths"] if isinstance(named.get("widths"), list) else network.widths)
-    planar = planar_levels(recipe.spacing_mm, min(3, levels - 1))
-    network = changed(type(network), asdict(network) | {"planar_levels": planar}, named, "network")
+    planar = {"planar_levels": _planar_levels(recipe, levels)}
+    network = changed(type(network), asdict(network) | planar, named, "network")
 
-    patch = _patch(network, shape, _PATCH_VOXELS[preset])
-    plan = changed(
-        Plan, {"recipe": asdict(recipe), "network": asdict(network), "patch": patch}, changes
-    )
-    if "batch" not in changes:
-        batch = min(max(_BATCH_VOXELS // math.prod(plan.patch), 2), _LARGEST_BATCH)
-        plan = replace(plan, batch=batch)
+    plan = Plan(recipe, network, _patch(network, shape, most_voxels))
+    plan = _sized(_augmented(plan, data) if preset == "fast" else plan, changes, data, means)
     return plan if "token_grid" in named else with_network(plan, plan.network)
 
 
-def fine_tuning_plan(model: Description, modality: str, data: Survey, changes: Changes) -> Plan:
+def fine_tuning_plan(
+    model: Description, channels: tuple[str, ...], data: Survey, changes: Changes, means: Means
+) -> Plan:
     """The model's own network and recipe, with gentle steps and its norms as they are."""
     (stage,) = model.stages
-    if model.channels != (modality,):
-        raise PHNetError(f"The model is for {model.channels[0]}, and the data set is {modality}.")
+    ours, theirs = (
+        [{"MRI": "MR"}.get(k, k) for k in kinds] for kinds in (model.channels, channels)
+    )
+    if model.kind != "segmenter" or ours != theirs:
+        raise PHNetError(f"The model is for {'+'.join(ours)}, the data set {'+'.join(theirs)}.")
     shape = data.extent_mm / stage.recipe.spacing_mm
-    patch = stage.window or _patch(stage.network, shape, _PATCH_VOXELS["fast"])
+    patch = stage.window or _patch(stage.network, shape, _most_voxels("fast", means))
     base = Plan(stage.recipe, stage.network, patch, bool(stage.window))
-    plan = changed(Plan, asdict(replace(base, learning_rate=0.002, frozen_norms=1)), changes)
+    base = replace(_augmented(base, data), learning_rate=0.002, frozen_norms=1)
+    plan = _sized(base, changes, data, means)
     if plan.network != stage.network:
         raise PHNetError("A plan cannot change the network of the model that it fine-tunes.")
     return plan
@@ -121,15 +113,64 @@ def _agreed(option: str, asked: str | None, in_file: object) -> str | None:
     return asked or (str(in_file) if in_file else None)
 
 
-def _spacing(data: Survey, preset: str) -> list[float]:
-    """The median spacing; for `fast`, coarsened from its finest axis until a scan fits a pass."""
+def _spacing(data: Survey, preset: str) -> Float3:
+    """The median spacing. For `fast` it is coarsened from its finest axis until a scan fits one
+    pass, but no further than the smallest organs and lesions allow.
+    """
     spacing = data.spacing_mm
     while preset == "fast" and np.prod(data.extent_mm / spacing) > _FAST_SCAN_VOXELS:
+        if spacing.min() * 1.02 * _VOXELS_ACROSS > data.smallest_mm:
+            break
         spacing = np.maximum(spacing, spacing.min() * 1.02)
-    return [round(float(value), 2) for value in spacing]
+    d, h, w = (round(float(np.clip(value, 0.01, 50)), 2) for value in spacing)
+    return d, h, w
 
 
-def _fitted(network: NetworkSettings, preset: str, recipe: Recipe, shape: Sizes) -> NetworkSettings:
+def _most_voxels(preset: str, means: Means) -> float:
+    """Of a patch. A short run on a CPU learns more from many small steps than from a few large."""
+    if preset == "paper":
+        return _PAPER_PATCH_VOXELS
+    if means.machine.gpu:
+        return _GPU_PATCH_VOXELS
+    affordable = means.machine.voxels_in(means.minutes or math.inf) / _ENOUGH_STEPS / 2
+    return float(np.clip(affordable, *_CPU_PATCH_VOXELS))
+
+
+def _augmented(plan: Plan, data: Survey) -> Plan:
+    """Another contrast phase would wipe out a lesion, and makes no sense of bone or air."""
+    window = data.window_hu
+    soft_organs = window is not None and window[1] <= _SOFT_HU and not data.has_lesions
+    plan = replace(plan, warp=0.6, blur=0.05, contrast=0.15, thick_slices=0.1, cut_off=0.1)
+    return replace(plan, enhancement=0.3 * soft_organs, bias_field=0.2)
+
+
+def _sized(proposed: Plan, changes: Changes, data: Survey, means: Means) -> Plan:
+    """The user's changes, and a patch and a batch that fit the memory unless those set them."""
+    plan, machine = changed(Plan, asdict(proposed), changes), means.machine
+    if len(plan.recipe.more_windows_hu) != len(data.more_windows_hu):
+        raise PHNetError(f"The plan's more_windows_hu needs {len(data.more_windows_hu)} values.")
+    channels, shape = 1 + len(data.more_windows_hu), data.extent_mm / plan.recipe.spacing_mm
+    while (
+        fitting := machine.patches_that_fit(plan.network, plan.patch, channels, means.classes)
+    ) < 2:
+        smaller = _patch(plan.network, shape, 0.7 * math.prod(plan.patch))
+        if "patch" in changes or math.prod(smaller) >= math.prod(plan.patch):
+            break
+        plan = replace(plan, patch=smaller)
+    wanted = (_GPU_BATCH_VOXELS if machine.gpu else _CPU_BATCH_VOXELS) // math.prod(plan.patch)
+    batch = max(min(max(wanted, 2), _LARGEST_BATCH, fitting), 1)
+    # Compiling takes minutes, for each shape of patch anew; only a tiled network's have one shape.
+    pays = machine.can_compile and bool(plan.stage.window) and (means.minutes or math.inf) >= 30
+    return changed(Plan, asdict(replace(plan, batch=batch, compile=pays)), changes)
+
+
+def _planar_levels(recipe: Recipe, levels: int) -> int:
+    return planar_levels(recipe.spacing_mm, min(3, levels - 1))
+
+
+def _fitted(
+    network: NetworkSettings, preset: str, recipe: Recipe, shape: Sizes, most_voxels: float
+) -> NetworkSettings:
     """A paper's network stays whole. A fast one is as deep as the scans and a patch can hold."""
     if preset == "paper":
         return network
@@ -137,15 +178,14 @@ def _fitted(network: NetworkSettings, preset: str, recipe: Recipe, shape: Sizes)
     if isinstance(network, EPTNetSettings):
         options = [replace(network, widths=network.widths[:levels]) for levels in (5, 4, 3)]
     for option in options:
-        most = min(3, len(option.widths) - 1)
-        network = replace(option, planar_levels=planar_levels(recipe.spacing_mm, most))
+        network = replace(option, planar_levels=_planar_levels(recipe, len(option.widths)))
         least = np.multiply(network.period, _LEAST_TOKENS if network.needs_tiles else 2)
-        if least.prod() <= _PATCH_VOXELS[preset] and (least <= 1.1 * shape).all():
+        if least.prod() <= most_voxels and (least <= 1.1 * shape).all():
             break
     return network
 
 
-def _patch(network: NetworkSettings, shape: Sizes, most_voxels: int) -> Int3:
+def _patch(network: NetworkSettings, shape: Sizes, most_voxels: float) -> Int3:
     """The network's least patch, grown towards the scans' shape, shortest side first."""
     period = np.array(network.period)
     patch = (

@@ -13,11 +13,12 @@ from scipy import stats
 from phnet.errors import PHNetError
 from phnet.tables import write_csv
 from phnet_train.evaluation import Score, by_organ
-from phnet_train.metrics import Agreement
+from phnet_train.metrics import Agreement, Detection
 from phnet_train.tables import aligned, plus_minus, write_text
 
 FILES = CASES_FILE, ORGANS_FILE, SUMMARY_FILE = "cases.csv", "organs.csv", "summary.txt"
 METRICS = [field.name for field in fields(Agreement)]
+_COUNTS = [field.name for field in fields(Detection)]
 _TITLES = "Dice", "IoU", "Surface Dice", "NVD", "HD (mm)", "HD95 (mm)"
 
 
@@ -32,7 +33,7 @@ class Estimate:
     def of(cls, values: Iterable[float]) -> Estimate:
         known = [value for value in values if not math.isnan(value)]
         if len(known) < 2:
-            return cls(known[0] if known else math.nan, math.nan)
+            return cls(_mean(known), math.nan)
         t = float(stats.t.ppf(0.975, len(known) - 1))
         return cls(fmean(known), t * stdev(known) / math.sqrt(len(known)))
 
@@ -76,8 +77,8 @@ def _mean(values: Iterable[float]) -> float:
 def write_report(scores: list[Score], folder: Path, tolerance_mm: float) -> str:
     """Write the three files, and return the summary."""
     rows = summarise(scores)
-    each = ([s.case, s.organ, *astuple(s.agreement)] for s in scores)
-    write_csv(folder / CASES_FILE, [["case", "organ", *METRICS], *each])
+    each = ([s.case, s.organ, *astuple(s.agreement), *astuple(s.detection)] for s in scores)
+    write_csv(folder / CASES_FILE, [["case", "organ", *METRICS, *_COUNTS], *each])
     header = ["organ", "cases", *(m + end for m in METRICS for end in ("", "_margin"))]
     means: list[list[str | float]] = [
         [r.name, r.cases, *(v for m in METRICS for v in astuple(r.estimates[m]))] for r in rows

@@ -34,9 +34,9 @@ def ablate(
     """Train and score each variant of a study. The same command goes on after a stop."""
     budget = options.budget_of(minutes, steps)
     from phnet_train.ablation import run_study
-    from phnet_train.dataset import open_dataset
+    from phnet_train.data.dataset import open_dataset
     from phnet_train.plan import read_changes
-    from phnet_train.run import Request
+    from phnet_train.request import Request
     from phnet_train.study_report import write_study
 
     request = Request(

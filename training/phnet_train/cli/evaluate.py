@@ -30,7 +30,7 @@ def evaluate(
     overwrite: Overwrite = False,
     device: DeviceOption = Device.auto,
 ) -> None:
-    """Score each organ on the cases of imagesTs and labelsTs."""
+    """Score each organ on the held-out cases."""
     if bool(model) == bool(masks):
         raise PHNetError("Give either --model or --masks.")
     if record and len(model or []) != 1:
@@ -38,19 +38,25 @@ def evaluate(
     from phnet.model.catalogue import find_model
     from phnet.model.file import load_model, save_model
     from phnet_train import evaluation, report
-    from phnet_train.dataset import open_dataset, split
+    from phnet_train.data.dataset import open_dataset
 
     for name in report.FILES:
         check_target(output / name, overwrite)
     data = open_dataset(dataset)
-    if fold is None and not (dataset / "labelsTs").is_dir():
-        raise PHNetError(f"{dataset} has no labelsTs. --fold scores a validation fold instead.")
-    cases = data.cases("Ts") if fold is None else split(data.cases("Tr"), fold)[1]
+    if fold is not None:
+        cases = data.split(fold)[1]
+    elif data.label_maps and not data.held_out.cases:
+        raise PHNetError(
+            f"{dataset} has no case in labelsTs. --fold scores a validation fold instead."
+        )
+    else:
+        cases = data.cases("Ts") or data.cases("Tr")
     models = [load_model(name) for name in model or []]
     if masks:
-        scores = evaluation.score_masks(masks, data, cases, tolerance)
+        result_for = evaluation.from_folder(masks, data, cases)
     else:
-        scores = evaluation.score_model(models, data, cases, device, tolerance)
+        result_for = evaluation.by_model(models, data, device)
+    scores = evaluation.score(result_for, data, cases, tolerance)
     typer.echo(report.write_report(scores, output, tolerance))
     if record and model:
         measured_on = f"{len(cases)} {'held-out' if fold is None else 'validation'} scans"

@@ -45,13 +45,16 @@ def outlines(
 ) -> None:
     """Draw several models' outlines over those of a reference."""
     from phnet.pictures.planes import check_picture_path
-    from phnet_train.dataset import read_mask
+    from phnet_train.data.declared import Declared
+    from phnet_train.data.masks import read_label_map
     from phnet_train.figures import write_outlines
 
     check_picture_path(output, overwrite)
     models = {name: phnet.load_model(name) for name in model}
     volume = phnet.read_volume(scan).upright()
-    mask = read_mask(reference, volume, models[model[0]].description.organs)
+    mask = read_label_map(
+        reference, volume, Declared(organs=models[model[0]].description.organs)
+    ).mask
     if organs:
         mask = mask.only([name.strip() for name in organs.split(",")])
     write_outlines(volume, mask, models, output, device)

@@ -26,12 +26,10 @@ class Preset(StrEnum):
     paper = "paper"
 
 
-DatasetFolder = Annotated[
-    Path, Argument(metavar="DATASET", help="In nnU-Net's raw layout, or the Decathlon's.")
-]
+DatasetFolder = Annotated[Path, Argument(metavar="DATASET", help="A folder of labelled scans.")]
 ReportFolder = Annotated[Path, Option("--output", "-o", metavar="REPORT", help="A folder.")]
 PresetOption = Annotated[Preset | None, Option(help="[default: fast]")]
-Minutes = Annotated[float | None, Option(help="How long to train a model.  [default: 60]")]
+Minutes = Annotated[float | None, Option(help="How long a run takes.  [default: 60]")]
 Steps = Annotated[int | None, Option(min=1, help="In place of --minutes.")]
 PlanFile = Annotated[Path | None, Option(metavar="FILE", help="Settings, as TOML or JSON.")]
 

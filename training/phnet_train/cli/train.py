@@ -32,7 +32,9 @@ def train(
     start: Annotated[
         str | None, Option("--from", metavar="NAME|FILE", help="Fine-tune this model.")
     ] = None,
-    resume: Annotated[bool, Option("--resume", help="Go on from RUN's checkpoint.")] = False,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on, also without the first command's options.")
+    ] = False,
     device: DeviceOption = Device.auto,
 ) -> None:
     """Train a model, and leave it as RUN/model.safetensors."""
@@ -43,11 +45,13 @@ def train(
     if start and (network or preset):
         raise PHNetError("--from keeps its model's network, so it takes no --network or --preset.")
     budget = options.budget_of(minutes, steps)
-    from phnet_train import cross_validation, run
-    from phnet_train.dataset import open_dataset
+    from phnet.inference.device import choose_device
+    from phnet_train import cross_validation, run, team
+    from phnet_train.data.dataset import open_dataset
     from phnet_train.plan import read_changes
+    from phnet_train.request import Request
 
-    request = run.Request(
+    request = Request(
         open_dataset(dataset),
         output,
         fold=None if fold == "all" else int(fold or 0),
@@ -59,10 +63,12 @@ def train(
         start=phnet.load_model(start) if start else None,
         device=device,
     )
-    if cross_validate and (summary := cross_validation.cross_validate(request)):
-        typer.echo(summary)
-    elif cross_validate or not run.train(request):
+    with team.joined(choose_device(device)):
+        outcome = cross_validation.cross_validate(request) if cross_validate else run.train(request)
+    if outcome is None:
         raise typer.Exit(1)
+    if outcome and cross_validate:
+        typer.echo(outcome)
 
 
 def main() -> None:

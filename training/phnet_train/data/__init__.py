@@ -1,0 +1,1 @@
+"""Labelled scans: finding them, reading them, checking them, and keeping them prepared."""

@@ -1,0 +1,94 @@
+"""Reading a case's masks onto its upright scan."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from phnet.errors import PHNetError
+from phnet.io import read_layers, read_volume
+from phnet.organs import Organ, name_key
+from phnet.volume import Box, Segmentation, Volume, box_around
+from phnet_train.data.case import Labelled, holds_segments, stem
+from phnet_train.data.declared import Declared
+from phnet_train.data.names import renamed
+
+Mask = NDArray[np.bool_]
+
+
+def read_label_map(path: Path, scan: Volume, declared: Declared) -> Labelled:
+    """It is complete, unless the data set declares partial labels."""
+    voxels, ignored = _on_scan(path, scan), None
+    if declared.ignore_label is not None:
+        ignored = voxels == declared.ignore_label
+        voxels = np.where(ignored, 0, voxels)
+    values = np.unique(voxels[voxels != 0])
+    if (undeclared := np.setdiff1d(values, [organ.label for organ in declared.organs])).size:
+        raise PHNetError(f"{path} holds labels that name no organ: {undeclared[:10].tolist()}.")
+    mask = Segmentation(voxels.astype(np.uint8), scan.ijk_to_ras, declared.organs)
+    lacking = (organ.name for organ in declared.organs if organ.label not in values)
+    return Labelled(scan, (), mask, frozenset(lacking if declared.partial_labels else ()), ignored)
+
+
+def read_named(
+    paths: tuple[Path, ...], scan: Volume, organs: tuple[Organ, ...], declared: Declared
+) -> Labelled:
+    """Masks of one name are joined. Where two organs overlap, the smaller mask wins."""
+    by_key = {name_key(organ.name): organ for organ in organs}
+    uncontoured, pieces, faults = {organ.name for organ in organs}, [], []
+
+    def wanted(name: str) -> Organ | None:
+        return by_key.get(name_key(renamed(name, declared) or ""))
+
+    for path in paths:
+        if not holds_segments(path) and not wanted(stem(path)):
+            continue
+        try:
+            for name, mask in _masks_in(path, scan):
+                if organ := wanted(name):
+                    uncontoured.discard(organ.name)
+                    if box := box_around(mask):
+                        pieces.append((organ, box, mask[box].copy()))
+        except PHNetError as error:
+            faults.append(str(error))
+    if faults:
+        raise PHNetError("\n".join(faults))
+    result = Segmentation(np.zeros(scan.voxels.shape, np.uint8), scan.ijk_to_ras, organs)
+    return Labelled(scan, (), result, frozenset(uncontoured), None, _paint(pieces, result))
+
+
+def _paint(pieces: list[tuple[Organ, Box, Mask]], on: Segmentation) -> tuple[tuple[str, str], ...]:
+    names, overlaps = {organ.label: organ.name for organ in on.organs}, set()
+    for organ, box, mask in sorted(pieces, key=lambda piece: -np.count_nonzero(piece[2])):
+        beneath = np.flatnonzero(np.bincount(on.voxels[box][mask]))
+        overlaps |= {(organ.name, names[n]) for n in beneath if n not in (0, organ.label)}
+        on.voxels[box][mask] = organ.label
+    return tuple(sorted(overlaps))
+
+
+def _masks_in(path: Path, scan: Volume) -> Iterator[tuple[str, Mask]]:
+    if not holds_segments(path):
+        voxels = _on_scan(path, scan)
+        mask = voxels != 0
+        if (values := np.unique(voxels[mask])).size > 1 or np.isnan(values).any():
+            raise PHNetError(f"{path} must be one organ's mask, but holds {values[:4].tolist()}.")
+        yield stem(path), mask
+        return
+    for layer in read_layers(path, unique_names=False):
+        try:
+            voxels = layer.on(scan.grid).voxels
+        except PHNetError as error:
+            raise PHNetError(f"{path}: {error}") from error
+        yield from ((organ.name, voxels == organ.label) for organ in layer.organs)
+
+
+def _on_scan(path: Path, scan: Volume) -> NDArray[np.generic]:
+    mask = read_volume(path).upright()
+    if not mask.grid.matches(scan.grid):
+        sizes = ["x".join(map(str, volume.voxels.shape[::-1])) for volume in (mask, scan)]
+        same_size = "" if sizes[0] != sizes[1] else ", with another origin, spacing or direction"
+        raise PHNetError(f"{path}: the mask is {sizes[0]}, the scan {sizes[1]}{same_size}.")
+    return mask.voxels
