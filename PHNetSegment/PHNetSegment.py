@@ -7,7 +7,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
 from phnet.resources import resource
 from PHNetSegmentLib.logic import PHNetSegmentLogic
-from PHNetSegmentLib.panel import PHNetSegmentWidget
+from PHNetSegmentLib.panel.widget import PHNetSegmentWidget
 from PHNetSegmentLib.self_test import PHNetSegmentTest
 
 __all__ = ["PHNetSegment", "PHNetSegmentLogic", "PHNetSegmentTest", "PHNetSegmentWidget"]

@@ -13,6 +13,20 @@ from host.slice_view import SliceView
 
 scan, folder = map(Path, sys.argv[1:])
 host.install()
+
+
+def picture_panel(name):
+    host.settle(panel)
+    for _ in range(3):  # the layouts take a turn each
+        pythonqt.application.processEvents()
+        panel.parent.resize(420, panel.parent.layout().totalHeightForWidth(420))
+    panel.parent.grab().save(str(folder / f"{name}.png"))
+
+
+def picture_views(name, pictures):
+    Image.fromarray(np.hstack(pictures)).save(folder / f"{name}.png")
+
+
 with tempfile.TemporaryDirectory() as settings:
     pythonqt.keep_settings_in(settings)
     views = [
@@ -22,14 +36,19 @@ with tempfile.TemporaryDirectory() as settings:
     volume.GetDisplayNode().SetAutoWindowLevel(False)
     volume.GetDisplayNode().SetWindowLevel(400, 40)
     panel = host.open_panel()
-    pythonqt.run_until(lambda: panel.logic.device)
-    panel.ui.segmentButton.click()
-    pythonqt.run_until(lambda: panel.logic.job is None)
-    pythonqt.application.processEvents()
-    panel.parent.grab().save(str(folder / "panel.png"))
+    ui = panel.ui
+    picture_panel("panel-start")
+    pythonqt.press(ui.segmentButton)
+    picture_panel("panel")
 
+    node = ui.segmentationSelector.currentNode()
     for view, organ in zip(views, ("spleen", "kidney_left", "aorta"), strict=True):
         view.logic.FitSliceToAll()
-        view.node.JumpSliceByOffsetting(*panel.job.node.GetSegmentCenterRAS(organ))
-    Image.fromarray(np.hstack([view.picture() for view in views])).save(folder / "slice-views.png")
-    panel.cleanup()
+        view.node.JumpSliceByOffsetting(*node.GetSegmentCenterRAS(organ))
+    picture_views("slice-views", [view.picture() for view in views])
+
+    pythonqt.press(ui.nextButton)
+    for view in views:
+        view.node.SetFieldOfView(200, 200, 1)
+    picture_views("doubt", [view.picture() for view in views])
+    host.close_panel(panel)

@@ -1,8 +1,9 @@
-"""The panel's end of the worker process. No call here waits for the worker."""
+"""The panel's end of a worker process. No call here waits for the worker."""
 
 from __future__ import annotations
 
 import contextlib
+import os
 import queue
 import shutil
 import subprocess
@@ -18,21 +19,21 @@ from phnet.worker.messages import Message, receive, send
 from PHNetSegmentLib.installer import OWN_PACKAGES
 
 _BREATH_SECONDS = 0.01
+_PACKAGES = Path(phnet.__file__).resolve().parents[1]
+_TRAINER = _PACKAGES if (_PACKAGES / "phnet_train").is_dir() else _PACKAGES.parent / "training"
 
 
 class Worker:
     """One process, from its start to its end. Its last message is of the kind `ended`."""
 
-    def __init__(self) -> None:
+    def __init__(self, module: str) -> None:
+        self.scan: object = None  # what tells the scan that it holds from any other
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - `_read` closes it
+        paths = filter(None, [str(_PACKAGES), str(_TRAINER), os.environ.get("PYTHONPATH")])
         self.process = subprocess.Popen(
-            [
-                shutil.which("PythonSlicer") or sys.executable,
-                "-m",
-                "phnet.worker",
-                str(OWN_PACKAGES),
-            ],
-            cwd=Path(phnet.__file__).parents[1],  # where `-m` looks first
+            [shutil.which("PythonSlicer") or sys.executable, "-m", module, str(OWN_PACKAGES)],
+            cwd=_PACKAGES,  # where `-m` looks first
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(paths)},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

@@ -9,6 +9,7 @@ import sys
 import sysconfig
 from collections.abc import Mapping
 from pathlib import Path
+from subprocess import CalledProcessError
 
 import slicer
 from packaging.version import Version
@@ -21,6 +22,15 @@ OWN_PACKAGES = Path(sysconfig.get_path("purelib"), "PHNetSegment-worker")
 Needs = Mapping[str, str]  # the oldest version of each that will do
 TO_SEGMENT: Needs = {"torch": "2.2", "safetensors": "0.4.3", "einops": "0.8"}
 _NIFTI: Needs = {"nibabel": "5.2", "isal": "1.6"}
+TO_SAVE_CASES = _NIFTI
+# Each is installed without its dependencies, so those that Slicer lacks are named too.
+TO_FINE_TUNE: Needs = {
+    **_NIFTI,
+    **{"rich": "13", "markdown-it-py": "2.2", "mdurl": "0.1", "pygments": "2.13"},
+    **{"matplotlib": "3.8", "contourpy": "1.2", "cycler": "0.10", "fonttools": "4.22"},
+    **{"kiwisolver": "1.3.1"},
+    **{"tensorboardX": "2.6", "protobuf": "3.20", "psutil": "5.9"},
+}
 TO_EXPORT: Mapping[str, Needs] = {
     "seg.nrrd": {},
     "nii.gz": _NIFTI,
@@ -42,7 +52,8 @@ def missing_packages(needs: Needs = TO_SEGMENT) -> list[str]:
 
 
 def install_with_consent(needs: Needs = TO_SEGMENT) -> bool:
-    """Ask, then install what is missing. Returns whether all is there now."""
+    """Ask, then install what is missing, also to segment. Returns whether all is there now."""
+    needs = {**TO_SEGMENT, **needs}
     missing = missing_packages(needs)
     if not missing:
         return True
@@ -57,7 +68,13 @@ def install_with_consent(needs: Needs = TO_SEGMENT) -> bool:
             continue
         # Slicer has no safetensors, and the panel itself reads models' descriptions with it.
         place = [] if name == "safetensors" else ["--upgrade", "--target", str(OWN_PACKAGES)]
-        slicer.util.pip_install(["--no-deps", *place, f"{name}>={needs[name]}"])
+        try:
+            slicer.util.pip_install(["--no-deps", *place, f"{name}>={needs[name]}"])
+        except CalledProcessError:
+            break
     if still := missing_packages(needs):
-        raise PHNetError(f"{', '.join(still)} could not be installed. See Slicer's Python console.")
+        raise PHNetError(
+            f"{', '.join(still)} could not be installed. Check the network connection and try "
+            "again. Slicer's Python console has the details."
+        )
     return True

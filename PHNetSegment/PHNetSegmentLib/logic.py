@@ -1,199 +1,191 @@
-"""Segmenting and exporting nodes in the worker, without any widget."""
+"""All that the module can do, without any widget. The panel and scripts both call this."""
 
 from __future__ import annotations
 
-import itertools
-import logging
 import os
-import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from slicer.util import VTKObservationMixin
 
 from phnet.errors import PHNetError
-from phnet.files import check_target
-from phnet.io import ONE_FILE_AN_ORGAN
+from phnet.measurement import Measurement
 from phnet.model.catalogue import DEFAULT_MODEL, find_model
-from phnet.organs import Organ
-from phnet.schema import parse
-from phnet.volume import Segmentation, Volume
-from phnet.worker.messages import Message
-from PHNetSegmentLib import scene, segments, volumes
+from PHNetSegmentLib import edits, exporting, notes, segmenting, segments, training
 from PHNetSegmentLib.client import Worker
+from PHNetSegmentLib.correcting import Corrections
+from PHNetSegmentLib.jobs import Job, Runner
+from PHNetSegmentLib.measuring import Measurements
 from PHNetSegmentLib.nodes import Node
+from PHNetSegmentLib.surfaces import Surfaces
 
-logger = logging.getLogger(__name__)
-
-
-@dataclass
-class Job:
-    """One request. Once it is over it has a `summary`, and a `node` if it found organs."""
-
-    kind: str
-    number: int
-    finish: Callable[[Job, Message], str]  # takes in the result, and gives the summary
-    done: float = 0
-    summary: str = ""
-    failed: bool = False
-    node: Node | None = None
+ModelName = str | os.PathLike[str]
+Places = Sequence[Sequence[float]]
 
 
 class PHNetSegmentLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):
+    """Each `start…` returns a job at once. `poll` moves jobs on, and `wait` sees one through."""
+
     def __init__(self) -> None:
         ScriptedLoadableModuleLogic.__init__(self)
         VTKObservationMixin.__init__(self)
-        self.worker: Worker | None = None
-        self.device: str | None = None  # known once the worker is ready
-        self.job: Job | None = None  # while one runs
-        self._numbers = itertools.count(1)
+        self.runner = Runner("phnet.worker")
+        self.corrections = Corrections(self.runner, self._change)
+        self.measurements = Measurements(self.runner)
+        self.surfaces = Surfaces()
+        self.fineTuning = training.FineTuning()
         # Node IDs are reused after a scene closes, so a late result could land on a stranger.
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._onSceneClosing)
+        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.NodeRemovedEvent, self._onNodeRemoved)
 
-    def segment(self, volumeNode: Node, model: str | os.PathLike[str] = DEFAULT_MODEL) -> Node:
+    def segment(
+        self,
+        volumeNode: Node,
+        model: ModelName = DEFAULT_MODEL,
+        *,
+        channels: Sequence[Node] = (),
+        organs: Sequence[str] | None = None,
+        region: Node | None = None,
+    ) -> Node:
         """For scripts: wait for the segmentation node. It is None if no organ was found."""
-        return self.wait(self.start(volumeNode, model)).node
+        job = self.start(volumeNode, model, channels=channels, organs=organs, region=region)
+        return self.wait(job).node
 
-    def start(self, volumeNode: Node, model: str | os.PathLike[str] = DEFAULT_MODEL) -> Job:
-        """Begin to segment. `poll` moves the job on."""
-        started, path = time.monotonic(), find_model(model).resolve()
-        scan, stack = volumes.as_shown(volumeNode)
-        image_time = volumeNode.GetImageData().GetMTime()
+    def start(
+        self,
+        volumeNode: Node,
+        model: ModelName = DEFAULT_MODEL,
+        *,
+        channels: Sequence[Node] = (),
+        organs: Sequence[str] | None = None,
+        region: Node | None = None,
+    ) -> Job:
+        """Begin to segment. `channels` are further volumes, and `region` is an ROI node."""
+        path = find_model(model).resolve()
+        return segmenting.start(self._idle(), volumeNode, path, channels, organs, region)
 
-        def finish(job: Job, reply: Message) -> str:
-            if not slicer.mrmlScene.IsNodePresent(volumeNode):
-                raise PHNetError("The scan was removed, so its result was dropped.")
-            if not (image := volumeNode.GetImageData()) or image.GetMTime() != image_time:
-                raise PHNetError("The scan was changed meanwhile. Segment it again.")
-            organs = parse(tuple[Organ, ...], reply.fields["organs"], "organs")
-            result = Segmentation(reply.volumes[0].voxels, reply.volumes[0].ijk_to_ras, organs)
-            if result.found():
-                name = path.parent.name if path.stem == "model" else path.stem
-                job.node = scene.add_segmentation(
-                    result, stack.even_grid.box_covering(result.grid), volumeNode, name
-                )
-            return f"{result.summary()} It took {time.monotonic() - started:.1f} s."
+    def correct(self, node: Node, organ: str, *, add: Places = (), remove: Places = ()) -> None:
+        """For scripts: click a segment, by its ID or name, at each of these places in the views."""
+        for places, adding in ((add, True), (remove, False)):
+            for place in places:
+                self.wait(self.startCorrection(node, organ, [place], adding))
 
-        fields = {"model": str(path), "places": stack.places.tolist()}
-        return self._submit("segment", fields, [scan], finish)
+    def startCorrection(self, node: Node, organ: str, stroke: Places, add: bool) -> Job:
+        return self.corrections.start(node, organ, stroke, add)
+
+    def undo(self, node: Node) -> None:
+        self.corrections.undo(node)
+
+    def redo(self, node: Node) -> None:
+        self.corrections.redo(node)
+
+    def markDone(self, node: Node, organ: str, done: bool = True) -> None:
+        """An organ that was not found, and is done, is confirmed as absent."""
+        notes.note_done(segments.get_or_add(node, organ)[1], done)
+
+    def measure(self, node: Node) -> dict[str, Measurement]:
+        """For scripts: wait for each segment's measurements, by its ID."""
+        while job := self.measurements.renew(node):
+            self.wait(job)
+        return self.measurements.current(node)
 
     def startExport(
         self, node: Node, volumeNode: Node, path: Path, format: str, overwrite: bool = False
     ) -> Job:
         """Begin to write a node's segments, and beside them the table of their volumes."""
-        path, table = path.absolute(), table_beside(path.absolute(), format)
-        check_target(path, overwrite, folder=format == ONE_FILE_AN_ORGAN)
-        check_target(table, overwrite)
-        files = volumes.dicom_files(volumeNode) if format.endswith(".dcm") else []
-        storage = volumeNode.GetStorageNode()
-        inputs = [*files, storage.GetFileName() if storage else None]
-        if os.path.realpath(path) in {os.path.realpath(name) for name in inputs if name}:
-            raise PHNetError(f"{path} is the scan itself, which is never written over.")
-        scan, stack = volumes.as_acquired(volumeNode)
-        layers, methods = segments.layers_of(node, volumeNode, stack.even_grid)
-        fields = {
-            "path": str(path),
-            "table": str(table),
-            "format": format,
-            "places": stack.places.tolist(),
-            "dicom_files": files,
-            "scan_name": volumeNode.GetName(),
-            "organs": [[asdict(organ) for organ in layer.organs] for layer in layers],
-            "methods": methods,
-        }
-        summary = f"Wrote {path.name} and {table.name}."
-        return self._submit("export", fields, [scan, *layers], lambda job, reply: summary)
+        return exporting.start(self._idle(), node, volumeNode, path, format, overwrite)
+
+    def startSavingCase(
+        self,
+        node: Node,
+        folder: Path,
+        *,
+        patient: str = "",
+        channels: Sequence[Node] = (),
+        kinds: Sequence[str] = (),
+    ) -> Job:
+        """Begin to add the node's scan, with the organs that are done, to a folder of cases.
+
+        `kinds` names the scan and its further `channels` as a model does.
+        """
+        return training.start_saving(self._idle(), node, folder, channels, kinds, patient)
+
+    def startFineTuning(
+        self, cases: Path, model: ModelName = DEFAULT_MODEL, minutes: float = 10
+    ) -> Job:
+        """Begin to train on saved cases. What comes of it is `fineTuning.result`."""
+        return self.fineTuning.start(cases, find_model(model).resolve(), minutes)
+
+    @property
+    def job(self) -> Job | None:
+        """The segmenting, export, saving or correction that is under way."""
+        return self.runner.running("segment", "export", "save") or self.corrections.pending
+
+    @property
+    def worker(self) -> Worker | None:
+        return self.runner.worker
+
+    @property
+    def device(self) -> str | None:
+        return self.runner.device
+
+    @property
+    def waiting(self) -> bool:
+        """Whether `poll` has something to do soon, apart from following the fine-tuning."""
+        return self.runner.waiting or bool(self.corrections.pending or self.surfaces.due)
+
+    def poll(self) -> None:
+        """Do one short piece of what is due."""
+        if self.surfaces.due and not self.corrections.pending:
+            self.surfaces.make_one()
+            return
+        self.runner.poll()
+        self.corrections.advance()
+        self.fineTuning.poll()
 
     def wait(self, job: Job) -> Job:
-        while self.job is job:
+        while not job.over or self.surfaces.due:
             self.poll()
         if job.failed:
             raise PHNetError(job.summary)
         return job
 
-    @property
-    def waiting(self) -> bool:
-        """Whether the worker owes a reply, so that `poll` should be called."""
-        return self.worker is not None and (self.job is not None or self.device is None)
-
-    def poll(self) -> None:
-        """Take in what the worker has sent."""
-        while self.worker and self.waiting and (reply := self.worker.poll()):
-            if details := reply.fields.get("details"):
-                logger.error("PHNetSegment's worker: %s", details)
-            if reply.kind == "ready":
-                self.device = reply.fields["device"]
-            elif reply.kind == "ended":
-                self.worker = self.device = None
-                self._end(_why_ended(reply), failed=True)
-            elif self.job and reply.number == self.job.number:
-                self._advance(self.job, reply)
-
     def warmUp(self) -> Worker:
-        """Start the worker unless it runs, so that torch is loaded before it is needed."""
-        if self.worker is None or self.worker.process.poll() is not None:
-            self.worker, self.device = Worker(), None
-        return self.worker
+        return self.runner.start()
 
     def cancel(self) -> None:
         """Stop segmenting at once, by ending the worker and starting another."""
-        if self.job and self.job.kind == "segment":
-            self.stopWorker()
-            self.warmUp()
+        if self.runner.running("segment"):
+            self.runner.stop()
+            self.runner.start()
 
-    def stopWorker(self) -> None:
-        self._end("Cancelled.")
-        if self.worker:
-            self.worker.close()
-        self.worker = self.device = None
+    def cancelFineTuning(self) -> None:
+        self.fineTuning.runner.stop()
 
     def cleanup(self) -> None:
         self.removeObservers()
-        self.stopWorker()
+        self.corrections.forget(everything=True)
+        self.runner.stop()
+        self.cancelFineTuning()
 
-    def _onSceneClosing(self, caller: object, event: object) -> None:
-        self.cancel()
-
-    def _submit(
-        self,
-        kind: str,
-        fields: dict[str, Any],
-        voxels: list[Volume],
-        finish: Callable[[Job, Message], str],
-    ) -> Job:
+    def _idle(self) -> Runner:
         if self.job:
             raise PHNetError("The last request is still running.")
-        job = Job(kind, next(self._numbers), finish)
-        self.warmUp().send(Message(kind, job.number, fields, tuple(voxels)))
-        self.job = job
-        return job
+        return self.runner
 
-    def _advance(self, job: Job, reply: Message) -> None:
-        if reply.kind == "progress":
-            job.done = reply.fields["done"]
-        elif reply.kind == "error":
-            self._end(reply.fields["text"], failed=True)
-        else:
-            self._end("The result could not be taken in.", failed=True)
-            try:
-                job.summary, job.failed = job.finish(job, reply), False
-            except PHNetError as error:
-                job.summary = str(error)
+    def _change(self, node: Node, changes: Sequence[edits.Change]) -> bool:
+        ids = [change.id for change in changes]
+        with self.measurements.changing_only(node, ids):
+            changed = edits.apply(node, changes)
+        self.surfaces.renew(node, ids)
+        return changed
 
-    def _end(self, summary: str, failed: bool = False) -> None:
-        if self.job:
-            self.job.summary, self.job.failed, self.job = summary, failed, None
+    def _onSceneClosing(self, caller: object, event: object) -> None:
+        self.corrections.forget(everything=True)
+        self.cancel()
+        self.runner.forget_scan()
 
-
-def table_beside(path: Path, format: str) -> Path:
-    return path.with_name(f"{path.name.removesuffix(f'.{format}')}.volumes.csv")
-
-
-def _why_ended(reply: Message) -> str:
-    last_line = reply.fields["details"].strip().rpartition("\n")[2]
-    cause = last_line or f"status {reply.fields['status']}; memory may have run out"
-    return f"The working process stopped ({cause}). Try again."
+    def _onNodeRemoved(self, caller: object, event: object) -> None:
+        self.corrections.forget()

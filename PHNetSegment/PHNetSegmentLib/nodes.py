@@ -6,10 +6,13 @@ from typing import Any
 
 import slicer
 import vtk
+from numpy.typing import NDArray
+from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
-from phnet.volume import Box, Grid
+from phnet.volume import Box, Grid, Volume
 
 Node = Any  # MRML's classes come without type information
+LABELMAP, SURFACE = "Binary labelmap", "Closed surface"  # a segment's representations
 
 
 def oriented_image(grid: Grid, box: Box | None = None) -> Node:
@@ -26,3 +29,22 @@ def grid_of(image: Node) -> Grid:
     whole = Grid((1, 1, 1), slicer.util.arrayFromVTKMatrix(matrix))
     steps = [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
     return whole.derived(image.GetDimensions()[::-1], steps, image.GetExtent()[4::-2])
+
+
+def voxels_of(image: Node) -> Volume | None:
+    """A view of an oriented image's voxels, if it has any."""
+    if not (image and image.GetNumberOfPoints() and image.GetPointData().GetScalars()):
+        return None
+    grid = grid_of(image)
+    voxels = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(grid.shape)
+    return Volume(voxels, grid.ijk_to_ras)
+
+
+def fill(image: Node, voxels: NDArray[Any]) -> Node:
+    """Give an image a copy of voxels that fit its extent."""
+    image.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
+    return image
+
+
+def is_present(node: Node | None) -> bool:
+    return node is not None and bool(slicer.mrmlScene.IsNodePresent(node))

@@ -1,17 +1,17 @@
-"""Putting a result into the scene."""
+"""Putting a result into the scene, and into its views."""
 
 from __future__ import annotations
 
 import itertools
+from collections.abc import Container, Sequence
 
 import numpy as np
 import slicer
-from vtk.util.numpy_support import numpy_to_vtk
 
 from phnet.organs import MODEL_TAG, Organ
-from phnet.volume import Box, Grid, Segmentation
-from PHNetSegmentLib import volumes
-from PHNetSegmentLib.nodes import Node, oriented_image
+from phnet.volume import Segmentation
+from PHNetSegmentLib import notes, surfaces, volumes
+from PHNetSegmentLib.nodes import LABELMAP, Node, fill, oriented_image
 
 
 def selection() -> Node:
@@ -29,54 +29,63 @@ def source_volume(segmentation_node: Node) -> Node | None:
     return segmentation_node.GetNodeReference(role)
 
 
-def add_segmentation(result: Segmentation, box: Box, volume_node: Node, model: str) -> Node:
-    """Make a new segmentation node of `result`, which is a box of the volume's evened slices.
+def set_source_volume(node: Node, volume_node: Node) -> None:
+    node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), volume_node.GetID())
 
-    It goes under the user's transform, but not under an acquisition transform: the Segment Editor
-    would paint in the wrong place there. Earlier results may hold edits, so they are only hidden.
+
+def segmentations() -> list[Node]:
+    return list(slicer.util.getNodesByClass("vtkMRMLSegmentationNode"))
+
+
+def segmentations_of(volume_node: Node | None) -> list[Node]:
+    return [node for node in segmentations() if volume_node and source_volume(node) is volume_node]
+
+
+def add_segmentation(
+    result: Segmentation, found: Container[int], volume_node: Node, model: str
+) -> Node:
+    """Make a new segmentation node of `result`, which is a box of the volume's upright lattice.
+
+    Earlier results may hold edits, so they are only hidden.
     """
-    for earlier in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
-        if source_volume(earlier) is volume_node and earlier.GetAttribute(MODEL_TAG):
-            earlier.SetDisplayVisibility(False)
-
     name = slicer.mrmlScene.GenerateUniqueName(f"{volume_node.GetName()} {model}")
     node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", name)
     node.SetAttribute(MODEL_TAG, model)
+    notes.note_organs(node, result.organs)
     node.CreateDefaultDisplayNodes()
-    transform, grid = (
-        volumes.users_transform(volume_node),
-        volumes.as_acquired(volume_node)[1].even_grid,
-    )
-    node.SetAndObserveTransformNodeID(transform.GetID() if transform else None)
-    node.SetNodeReferenceID(node.GetReferenceImageGeometryReferenceRole(), volume_node.GetID())
+    put_with(volume_node, node)
+    set_source_volume(node, volume_node)
+    grid = volumes.as_acquired(volume_node)[1].even_grid.unsheared()
     converter = slicer.vtkSegmentationConverter
-    geometry = converter.SerializeImageGeometry(oriented_image(grid.unsheared()))
+    geometry = converter.SerializeImageGeometry(oriented_image(grid))
+    # One image for all the segments to share is many times as fast as importing them.
+    labelmap = fill(oriented_image(grid, grid.box_covering(result.grid)), result.voxels)
     with slicer.util.NodeModify(node):
-        segments, labelmap = node.GetSegmentation(), _labelmap(result, grid, box)
+        segments = node.GetSegmentation()
         segments.SetConversionParameter(
             converter.GetReferenceImageGeometryParameterName(), geometry
         )
-        for organ in result.found():
-            segments.AddSegment(_segment(organ, labelmap), organ.name)
+        surfaces.choose_the_fast_method(segments)
+        for organ in result.organs:
+            if organ.label in found:
+                segment = new_segment(organ)
+                segment.AddRepresentation(LABELMAP, labelmap)
+                if organ.label in result.cut:
+                    segment.SetTag(notes.CUT_TAG, "1")
+                segments.AddSegment(segment, organ.name)
+    show_alone(node)
     return node
 
 
-def _labelmap(result: Segmentation, grid: Grid, box: Box) -> Node:
-    """One image for all the segments to share, which is many times as fast as importing them."""
-    labelmap = oriented_image(grid, box)
-    labelmap.GetPointData().SetScalars(numpy_to_vtk(result.voxels.ravel(), deep=True))
-    upright = grid.unsheared()
-    if upright.matches(grid):
-        return labelmap
-    # Slicer takes a voxel's volume for the product of its sides, which a shear would falsify.
-    slid = oriented_image(upright, upright.box_covering(grid.cropped(box)))
-    slicer.vtkOrientedImageDataResample.ResampleOrientedImageToReferenceOrientedImage(
-        labelmap, slid, shifted := slicer.vtkOrientedImageData()
-    )
-    return shifted
+def put_with(volume_node: Node, node: Node) -> None:
+    """Under the user's transform, but not under an acquisition transform: the Segment Editor would
+    paint in the wrong place there.
+    """
+    transform = volumes.users_transform(volume_node)
+    node.SetAndObserveTransformNodeID(transform.GetID() if transform else None)
 
 
-def _segment(organ: Organ, labelmap: Node) -> Node:
+def new_segment(organ: Organ) -> Node:
     segment = slicer.vtkSegment()
     segment.SetName(organ.name)
     segment.SetColor(*(part / 255 for part in organ.colour))
@@ -86,14 +95,34 @@ def _segment(organ: Organ, labelmap: Node) -> Node:
     segment.SetTag(MODEL_TAG, "1")
     if organ.terminology:
         segment.SetTag("TerminologyEntry", organ.terminology)
-    segment.AddRepresentation("Binary labelmap", labelmap)
     return segment
+
+
+def show_alone(node: Node) -> None:
+    """Show a segmentation, and hide a model's other results for its scan."""
+    for other in segmentations_of(source_volume(node)):
+        if other.GetAttribute(MODEL_TAG):
+            other.SetDisplayVisibility(other is node)
+    node.CreateDefaultDisplayNodes()
+    node.SetDisplayVisibility(True)
+
+
+def show_volume(volume_node: Node) -> None:
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
+        view.SetBackgroundVolumeID(volume_node.GetID())
+
+
+def bring_into_view(volume_node: Node) -> None:
+    """Show a scan, unless some view has it already."""
+    views = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+    shown = {i for v in views for i in (v.GetBackgroundVolumeID(), v.GetForegroundVolumeID())}
+    if volume_node.GetID() not in shown:
+        show_volume(volume_node)
 
 
 def show(node: Node, volume_node: Node) -> None:
     """Put the volume in the slice views, and bring those that miss the organs to their middle."""
-    for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
-        view.SetBackgroundVolumeID(volume_node.GetID())
+    show_volume(volume_node)
     bounds = [0.0] * 6
     node.GetRASBounds(bounds)
     corners = np.array(list(itertools.product(bounds[0:2], bounds[2:4], bounds[4:6])))
@@ -102,3 +131,36 @@ def show(node: Node, volume_node: Node) -> None:
         heights = (corners - slice_to_ras[:3, 3]) @ slice_to_ras[:3, 2]
         if heights.min() > 0 or heights.max() < 0:
             view.JumpSliceByOffsetting(*corners.mean(axis=0))
+
+
+def centre_views(world: Sequence[float]) -> None:
+    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
+        view.JumpSliceByCentering(*world)
+    for crosshair in slicer.util.getNodesByClass("vtkMRMLCrosshairNode"):
+        crosshair.SetCrosshairRAS(*world)
+
+
+def aim_3d_views(node: Node) -> None:
+    """Move each camera sideways until it looks at the segments."""
+    bounds = [0.0] * 6
+    node.GetRASBounds(bounds)
+    low, high = np.reshape(bounds, (3, 2)).T
+    for camera in slicer.util.getNodesByClass("vtkMRMLCameraNode") if all(low <= high) else ():
+        shift = (low + high) / 2 - camera.GetFocalPoint()
+        camera.SetPosition(*(camera.GetPosition() + shift))
+        camera.SetFocalPoint(*(low + high) / 2)
+        camera.ResetClippingRange()
+
+
+def add_region(volume_node: Node) -> Node:
+    """A box with handles to drag, on the middle of a scan."""
+    bounds = [0.0] * 6
+    volume_node.GetRASBounds(bounds)
+    low, high = np.reshape(bounds, (3, 2)).T
+    region = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode", "Region to segment")
+    region.SetCenter(*(low + high) / 2)
+    region.SetSize(*(high - low) * 0.6)
+    region.CreateDefaultDisplayNodes()
+    region.GetDisplayNode().SetHandlesInteractive(True)
+    region.GetDisplayNode().SetFillVisibility(False)
+    return region

@@ -1,47 +1,149 @@
-"""A segmentation node's segments, as they are now, for the engine's writers."""
+"""A segmentation node's segments, as they are now, for the worker."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
 
-import numpy as np
 import slicer
 import vtk
-from numpy.typing import NDArray
 
 from phnet.errors import PHNetError
-from phnet.io.export import Method, distinct
+from phnet.io.export import distinct
 from phnet.organs import MODEL_TAG, Organ, side_in
-from phnet.volume import Grid, Segmentation
-from PHNetSegmentLib import scene, volumes
-from PHNetSegmentLib.nodes import Node, grid_of
+from phnet.volume import Grid, Volume
+from phnet.volume.grid import Matrix
+from phnet.worker.segments import Segment
+from PHNetSegmentLib import notes, scene, volumes
+from PHNetSegmentLib.nodes import LABELMAP, Node, grid_of, oriented_image, voxels_of
 
 
-def layers_of(
-    node: Node, volume_node: Node, grid: Grid
-) -> tuple[list[Segmentation], dict[str, Method]]:
-    """The segments on the volume's evened `grid`, in as few layers as their overlaps allow."""
+@dataclass(frozen=True)
+class Snapshot:
+    """`layers` are views of the node's label maps, placed in the scan's own coordinates."""
+
+    segments: list[Segment]
+    layers: list[Volume]
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {"segments": [asdict(segment) for segment in self.segments]}
+
+    def copied_layers(self) -> list[Volume]:
+        """For a file, which must not show an edit that is made while they are on their way."""
+        return [Volume(layer.voxels.copy(), layer.ijk_to_ras) for layer in self.layers]
+
+
+def by_id(node: Node) -> dict[str, Node]:
     segmentation = node.GetSegmentation()
-    ids = list(segmentation.GetSegmentIDs())
-    if not 0 < len(ids) <= 255:
-        raise PHNetError(f"{node.GetName()} has {len(ids)} segments. An export takes 1 to 255.")
+    return {key: segmentation.GetSegment(key) for key in segmentation.GetSegmentIDs()}
+
+
+def snapshot(node: Node, volume_node: Node, ids: Sequence[str] | None = None) -> Snapshot:
+    """Some of a node's segments, or all."""
+    segments, layers, places = [], [], {}
+    for key, segment in by_id(node).items():
+        if ids is not None and key not in ids:
+            continue
+        image = segment.GetRepresentation(LABELMAP)
+        if image not in places:
+            layer = _placed(image, node, volume_node)
+            places[image] = len(layers) if layer else None
+            layers += [layer] if layer else []
+        segments.append(
+            Segment(
+                key,
+                segment.GetName() or "",
+                places[image],
+                segment.GetLabelValue(),
+                done=notes.is_done(segment),
+                own=not segment.HasTag(MODEL_TAG),
+                cut=segment.HasTag(notes.CUT_TAG),
+                clicks=tuple(notes.clicks(segment)),
+            )
+        )
+    return Snapshot(segments, layers)
+
+
+def stamps(node: Node, volume_node: Node) -> dict[str, object]:
+    """For each segment, a value that stays equal for as long as it and the scan do."""
+    matrix = to_scan(node, volume_node)
+    frame = volumes.stamp(volume_node), None if matrix is None else matrix.tobytes()
+    return {
+        key: (frame, image.GetMTime(), segment.GetLabelValue())
+        for key, segment in by_id(node).items()
+        if (image := segment.GetRepresentation(LABELMAP))
+    }
+
+
+def to_scan(node: Node, volume_node: Node) -> Matrix | None:
+    """From a node's coordinates to a scan's own, unless a warp lies between them."""
+    between = volumes.between(node.GetParentTransformNode(), volumes.users_transform(volume_node))
+    if not slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(between, one := vtk.vtkTransform()):
+        return None
+    return slicer.util.arrayFromVTKMatrix(one.GetMatrix())
+
+
+def check_made_on(node: Node, volume_node: Node) -> None:
+    """Raise unless the node knows this scan as its own, or has its grid."""
     if not node.CreateBinaryLabelmapRepresentation():
         raise PHNetError(f"{node.GetName()} cannot be turned into a label map.")
-    if scene.source_volume(node) is not volume_node and not _has_grid(segmentation, grid):
+    grid = volumes.as_acquired(volume_node)[1].even_grid
+    if scene.source_volume(node) is not volume_node and not _has_grid(node.GetSegmentation(), grid):
         raise PHNetError(f"{node.GetName()} was not made on the scan {volume_node.GetName()}.")
-    segments = {key: segmentation.GetSegment(key) for key in ids}
-    organs = dict(zip(ids, _organs(list(segments.values())), strict=True))
-    layers: list[Segmentation] = []
-    for index in range(segmentation.GetNumberOfLayers("Binary labelmap")):
-        own = list(segmentation.GetSegmentIDsForLayer(index, "Binary labelmap"))
-        labels = np.array([0, *(organs[key].label for key in own)], np.uint8)
-        voxels = labels[_numbered(node, own, volume_node, grid)]
-        _merge(layers, Segmentation(voxels, grid.ijk_to_ras, tuple(organs[key] for key in own)))
-    methods: dict[str, Method] = {  # a model's segment may have been corrected since
-        organs[key].name: "SEMIAUTOMATIC" if segment.HasTag(MODEL_TAG) else "MANUAL"
-        for key, segment in segments.items()
-    }
-    return layers, methods
+
+
+def as_organs(segments: list[Node]) -> list[Organ]:
+    """A model's segment keeps its label value. Any other whose value is taken gets a free one."""
+    if not 0 < len(segments) <= 255:
+        raise PHNetError(f"There are {len(segments)} segments. A file takes 1 to 255.")
+    names = (" ".join(segment.GetName().split()) or "Segment" for segment in segments)
+    wishes = [segment.GetLabelValue() for segment in segments]
+    first = sorted(range(len(segments)), key=lambda n: not segments[n].HasTag(MODEL_TAG))
+    owners = {wishes[n]: n for n in reversed(first) if 1 <= wishes[n] <= 255}
+    free = (value for value in range(1, 256) if value not in owners)
+    organs = []
+    for n, (segment, name) in enumerate(zip(segments, distinct(names, 200), strict=True)):
+        r, g, b = (round(255 * part) for part in segment.GetColor())
+        label = wishes[n] if owners.get(wishes[n]) == n else next(free)
+        organ = Organ(label, name, (r, g, b))
+        organ = organ.with_terminology(notes.tag(segment, "TerminologyEntry"))
+        if organ.side and side_in(name) not in (None, organ.side):
+            raise PHNetError(f"The terminology of {name} says {organ.side}. Make the two agree.")
+        organs.append(organ)
+    return organs
+
+
+def not_found(node: Node) -> list[Organ]:
+    """The organs that the model looked for, and that have no segment."""
+    taken = {name for key, segment in by_id(node).items() for name in (key, segment.GetName())}
+    return [organ for organ in notes.organs_sought(node) if organ.name not in taken]
+
+
+def get_or_add(node: Node, name: str) -> tuple[str, Node]:
+    """A segment and its ID, by its ID or name. An organ that was not found gets an empty one."""
+    segmentation = node.GetSegmentation()
+    for organ in not_found(node):
+        if organ.name == name:
+            segmentation.AddSegment(scene.new_segment(organ), name)
+    key = name if segmentation.GetSegment(name) else segmentation.GetSegmentIdBySegmentName(name)
+    if not key:
+        raise PHNetError(f"{node.GetName()} has no segment {name}.")
+    return key, segmentation.GetSegment(key)
+
+
+def _placed(image: Node, node: Node, volume_node: Node) -> Volume | None:
+    if (layer := voxels_of(image)) is None:
+        return None
+    if (matrix := to_scan(node, volume_node)) is not None:
+        return Volume(layer.voxels, matrix @ layer.ijk_to_ras)
+    reference = oriented_image(volumes.as_acquired(volume_node)[1].even_grid.unsheared())
+    warp = volumes.between(node.GetParentTransformNode(), volumes.users_transform(volume_node))
+    slicer.vtkOrientedImageDataResample.ResampleOrientedImageToReferenceOrientedImage(
+        image, reference, warped := slicer.vtkOrientedImageData(), False, False, warp
+    )
+    return voxels_of(warped)
 
 
 def _has_grid(segmentation: Node, grid: Grid) -> bool:
@@ -53,56 +155,3 @@ def _has_grid(segmentation: Node, grid: Grid) -> bool:
     if not slicer.vtkSegmentationConverter.DeserializeImageGeometry(geometry, image, False):
         return False
     return any(grid_of(image).covers_the_same(one) for one in (grid, grid.unsheared()))
-
-
-def _organs(segments: list[Node]) -> list[Organ]:
-    """A model's segment keeps its label value. Any other whose value is taken gets a free one."""
-    names = (" ".join(segment.GetName().split()) or "Segment" for segment in segments)
-    wishes = [segment.GetLabelValue() for segment in segments]
-    first = sorted(range(len(segments)), key=lambda n: not segments[n].HasTag(MODEL_TAG))
-    owners = {wishes[n]: n for n in reversed(first) if 1 <= wishes[n] <= 255}
-    free = (value for value in range(1, 256) if value not in owners)
-    organs = []
-    for n, (segment, name) in enumerate(zip(segments, distinct(names, 200), strict=True)):
-        segment.GetTag("TerminologyEntry", tag := vtk.reference(""))
-        r, g, b = (round(255 * part) for part in segment.GetColor())
-        label = wishes[n] if owners.get(wishes[n]) == n else next(free)
-        organ = Organ(label, name, (r, g, b)).with_terminology(str(tag))
-        if organ.side and side_in(name) not in (None, organ.side):
-            raise PHNetError(f"The terminology of {name} says {organ.side}. Make the two agree.")
-        organs.append(organ)
-    return organs
-
-
-def _numbered(node: Node, ids: list[str], volume_node: Node, grid: Grid) -> NDArray[np.integer]:
-    """The segments as 1, 2, ... on `grid`, through any transforms between the two nodes."""
-    transform, extent_only = volumes.users_transform(volume_node), vtk.vtkImageData()
-    extent_only.SetDimensions(grid.shape[::-1])
-    reference, scratch = made = [
-        slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLabelMapVolumeNode") for _ in range(2)
-    ]
-    for each in made:
-        each.SetAndObserveTransformNodeID(transform.GetID() if transform else None)
-    reference.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(grid.ijk_to_ras))
-    reference.SetAndObserveImageData(extent_only)
-    try:
-        logic = slicer.vtkSlicerSegmentationsModuleLogic
-        extent = slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY
-        if not logic.ExportSegmentsToLabelmapNode(node, ids, scratch, reference, extent):
-            raise PHNetError(f"Slicer could not put {node.GetName()} on the scan's grid.")
-        return slicer.util.arrayFromVolume(scratch)
-    finally:
-        display = scratch.GetDisplayNode()
-        colours = display.GetColorNode() if display else None
-        for each in (display, colours, *made):
-            if each and not each.GetSingletonTag():
-                slicer.mrmlScene.RemoveNode(each)
-
-
-def _merge(layers: list[Segmentation], new: Segmentation) -> None:
-    for n, layer in enumerate(layers):
-        if not np.logical_and(layer.voxels, new.voxels).any():
-            voxels = layer.voxels | new.voxels
-            layers[n] = replace(layer, voxels=voxels, organs=layer.organs + new.organs)
-            return
-    layers.append(new)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 import slicer
@@ -10,7 +11,8 @@ import vtk
 
 from phnet.errors import PHNetError
 from phnet.io.limits import check_extent, check_size
-from phnet.volume import Grid, Volume
+from phnet.volume import Float3, Grid, Volume
+from phnet.volume.grid import Matrix
 from phnet.volume.stack import Stack
 from PHNetSegmentLib.nodes import Node
 
@@ -38,12 +40,39 @@ def as_shown(node: Node) -> tuple[Volume, Stack]:
     scan, stack = as_acquired(node)
     if (transform := users_transform(node)) is None:
         return scan, stack
-    transform.GetTransformToWorld(to_world := vtk.vtkGeneralTransform())
+    outwards = between(transform, None)
     along = (np.linspace(0, size - 1, 5) for size in reversed(stack.grid.shape))
     ijk = np.array(list(itertools.product(*along, [1])))
-    world = [to_world.TransformPoint(ras[:3]) for ras in ijk @ scan.ijk_to_ras.T]
+    world = [outwards.TransformPoint(ras[:3]) for ras in ijk @ scan.ijk_to_ras.T]
     scan = Volume(scan.voxels, np.vstack([np.linalg.lstsq(ijk, world, None)[0].T, [0, 0, 0, 1]]))
     return scan, Stack(scan.grid, stack.places)
+
+
+def to_shown(node: Node) -> Matrix:
+    """From the scan's own coordinates to those of `as_shown`."""
+    return as_shown(node)[0].ijk_to_ras @ np.linalg.inv(as_acquired(node)[0].ijk_to_ras)
+
+
+def from_world(node: Node, ras: Sequence[float]) -> Float3:
+    """A place in the views, in the scan's own coordinates."""
+    return between(None, users_transform(node)).TransformPoint(ras)
+
+
+def to_world(node: Node, ras: Sequence[float]) -> Float3:
+    return between(users_transform(node), None).TransformPoint(ras)
+
+
+def between(source: Node | None, target: Node | None) -> Node:
+    """From under one transform node to under another. None is the world."""
+    transform = vtk.vtkGeneralTransform()
+    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(source, target, transform)
+    return transform
+
+
+def stamp(node: Node) -> tuple[object, ...]:
+    """Equal for as long as the voxels and their own places are. VTK never repeats a time."""
+    stack = as_acquired(node)[1]
+    return node.GetImageData().GetMTime(), stack.grid.ijk_to_ras.tobytes(), stack.places.tobytes()
 
 
 def users_transform(node: Node) -> Node | None:
@@ -58,6 +87,15 @@ def dicom_files(node: Node) -> list[str]:
     if not paths or not all(paths):
         raise PHNetError("A DICOM export needs a scan that came from Slicer's DICOM database.")
     return paths
+
+
+def patient(node: Node) -> tuple[str, str]:
+    """The patient's ID and name, if the scan came from Slicer's DICOM database."""
+    instances = (node.GetAttribute("DICOM.instanceUIDs") or "").split()
+    if not instances:
+        return "", ""
+    value = slicer.dicomDatabase.instanceValue
+    return value(instances[0], "0010,0020").strip(), value(instances[0], "0010,0010").strip()
 
 
 def _acquisition_transform(node: Node) -> Node | None:

@@ -6,23 +6,15 @@ import numpy as np
 import pydicom
 import pytest
 import slicer
-import vtk
-from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtk.util.numpy_support import vtk_to_numpy
 
 import host
 from dicom_phantoms import GEOMETRIES, save, slices
 from host import pythonqt
+from host.editing import add_own_segment
 from phantoms import ball, dice
 from phnet import PHNetError, Volume, load_model, measure, read_volume, segment
-from PHNetSegmentLib.logic import PHNetSegmentLogic
 from PHNetSegmentLib.nodes import grid_of
-
-
-@pytest.fixture(scope="module")
-def logic():
-    logic = PHNetSegmentLogic()
-    yield logic
-    logic.cleanup()
 
 
 def export(logic, node, volume, path, format):
@@ -43,21 +35,6 @@ def erase_the_livers_top(node):
     )
     voxels[-6:] = 0
     labelmap.Modified()
-
-
-def add_own_segment(node, volume, name, box):
-    voxels = np.zeros(slicer.util.arrayFromVolume(volume).shape, np.uint8)
-    voxels[box] = 1
-    labelmap, matrix = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
-    volume.GetIJKToRASMatrix(matrix)
-    labelmap.SetImageToWorldMatrix(matrix)
-    labelmap.SetDimensions(voxels.shape[::-1])
-    labelmap.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
-    own = slicer.vtkSegment()
-    own.SetName(name)
-    own.AddRepresentation("Binary labelmap", labelmap)
-    node.GetSegmentation().AddSegment(own, name)
-    return voxels > 0
 
 
 @pytest.mark.parametrize("geometry", GEOMETRIES)
@@ -155,7 +132,7 @@ def test_an_export_that_would_be_wrong_is_refused(logic, threshold_file, phantom
     node = logic.segment(from_file, threshold_file)
     with pytest.raises(PHNetError, match="DICOM database"):
         logic.startExport(node, from_file, tmp_path / "out.seg.dcm", "seg.dcm")
-    with pytest.raises(PHNetError, match="scan itself"):
+    with pytest.raises(PHNetError, match="ever written over"):
         logic.startExport(node, from_file, phantom_file, "nii.gz", overwrite=True)
     moved = host.load_dicom(save(slices(), tmp_path / "ct"))
     with pytest.raises(PHNetError, match="not made on the scan"):
@@ -172,15 +149,16 @@ def test_an_export_that_would_be_wrong_is_refused(logic, threshold_file, phantom
 
 def test_the_export_button(open_panel, phantom_file, threshold_file, tmp_path, monkeypatch):
     volume, panel = host.load_volume(phantom_file), open_panel()
-    assert not panel.ui.exportButton.visible
+    assert not panel.ui.exportFold.visible
     panel.logic.segment(volume, threshold_file)
-    assert panel.ui.exportButton.visible
+    host.settle(panel)
+    panel.ui.exportFold.collapsed = False
     pythonqt.QFileDialog.answer = str(tmp_path / "typed")
-    panel.ui.exportButton.click()
+    pythonqt.press(panel.ui.exportButton)
     pythonqt.run_until(lambda: panel.ui.exportButton.enabled)
-    assert panel.ui.statusLabel.text == "Wrote typed.seg.nrrd and typed.volumes.csv."
+    assert panel.ui.exportLabel.text == "Wrote typed.seg.nrrd and typed.volumes.csv."
 
     questions = []
     monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", questions.append)  # which is a no
-    panel.ui.exportButton.click()
+    pythonqt.press(panel.ui.exportButton)
     assert (questions, panel.logic.job) == (["Replace typed.seg.nrrd and typed.volumes.csv?"], None)

@@ -17,18 +17,6 @@ from phnet.model.file import save_model
 from PHNetSegmentLib import scene, volumes
 
 
-@pytest.fixture(scope="module")
-def logic():
-    logic = PHNetSegment.PHNetSegmentLogic()
-    yield logic
-    logic.cleanup()
-
-
-@pytest.fixture
-def volume(phantom_file):
-    return host.load_volume(phantom_file)
-
-
 def finish(logic):
     while logic.job:
         logic.poll()
@@ -64,21 +52,7 @@ def test_segments_are_named_coloured_and_coded_and_share_a_layer(logic, volume, 
 
 @pytest.mark.parametrize("warped", [False, True])
 def test_segments_follow_the_volumes_transform(logic, volume, threshold_file, warped):
-    turn = vtk.vtkTransform()
-    turn.Translate(40, -70, 200)
-    turn.RotateZ(170)
-    warp = vtk.vtkThinPlateSplineTransform()
-    sources, targets = vtk.vtkPoints(), vtk.vtkPoints()
-    for corner in [*np.ndindex(2, 2, 2), (0.5, 0.5, 0.5)]:
-        sources.InsertNextPoint(point := np.multiply(corner, 200) - 100)
-        targets.InsertNextPoint(np.add(turn.TransformPoint(point), (corner[0] == 0.5) * 3))
-    warp.SetBasisToR()
-    warp.SetSourceLandmarks(sources)
-    warp.SetTargetLandmarks(targets)
-    transform = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode")
-    transform.SetAndObserveTransformToParent(warp if warped else turn)
-    volume.SetAndObserveTransformNodeID(transform.GetID())
-
+    transform = host.add_transform(volume, warped)
     middle = volumes.as_shown(volume)[0].ijk_to_ras @ (49.5, 41.5, 19.5, 1)
     assert middle[:3] == pytest.approx((40, -70, 200), abs=4 if warped else 1e-3)
     node = logic.segment(volume, threshold_file)

@@ -9,6 +9,7 @@ import slicer
 import host
 import PHNetSegment
 from host import pythonqt
+from phnet.model.catalogue import bundled_models
 from PHNetSegmentLib import installer
 
 
@@ -50,7 +51,7 @@ def test_one_click_segments_the_active_volume(open_panel, phantom_file, sample_f
     ui = open_panel().ui
     assert ui.volumeSelector.currentNode() is volume
     assert ui.modelSelector.currentText == "abdomen"
-    assert "liver" in ui.organsLabel.text
+    assert "liver" in ui.cardLabel.text
     assert not ui.cancelButton.visible
 
     ui.segmentButton.click()
@@ -85,23 +86,23 @@ def test_a_users_model_is_used_and_remembered(open_panel, phantom_file, threshol
     panel = open_panel()
     browse_to(panel, threshold_file)
     browse_to(panel, threshold_file)
-    assert panel.ui.organsLabel.text == "liver, kidney_left"
+    assert "Finds: liver, kidney_left" in panel.ui.cardLabel.text
     panel.ui.segmentButton.click()
     pythonqt.run_until(lambda: panel.ui.segmentButton.enabled)
     assert segmentations()[0].GetSegmentation().GetSegmentIDs() == ("liver", "kidney_left")
     for selector in (panel.ui.modelSelector, open_panel().ui.modelSelector):
-        assert selector.findData(str(threshold_file)) == selector.count - 1 == 1
+        assert selector.findData(str(threshold_file)) == selector.count - 1 == len(bundled_models())
 
 
 def test_a_file_that_is_no_model_is_explained_and_not_listed(open_panel, phantom_file):
     panel = open_panel()
     browse_to(panel, phantom_file)
     assert "no PHNetSegment model" in panel.ui.statusLabel.text
-    assert panel.ui.modelSelector.count == 1
+    assert panel.ui.modelSelector.count == len(bundled_models())
 
 
 def test_cleanup_leaves_no_process(open_panel):
-    panel = open_panel()
+    panel = open_panel(warm=False)
     process = panel.logic.worker.process
     panel.cleanup()
     assert process.wait(60) == 0
@@ -119,7 +120,7 @@ def test_packages_are_installed_only_with_consent(open_panel, phantom_file, monk
     monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", lambda text: consent)
     monkeypatch.setattr(slicer.util, "pip_install", calls.append)
     host.load_volume(phantom_file)
-    panel = open_panel()
+    panel = open_panel(warm=False)
     assert panel.logic.worker is None
     panel.ui.segmentButton.click()
     einops = ["--no-deps", "--upgrade", "--target", str(installer.OWN_PACKAGES), "einops>=0.8"]

@@ -24,6 +24,7 @@ def install():
     if logics:
         return
     from host import pythonqt, scripted_module, widgets
+    from host.application import layout_manager, modules
 
     slicer.mrmlScene = slicer.vtkMRMLScene()
     application = logics["Application"] = slicer.vtkSlicerApplicationLogic()
@@ -32,15 +33,29 @@ def install():
         "Colors": slicer.vtkMRMLColorLogic,
         "Volumes": slicer.vtkSlicerVolumesLogic,
         "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic,
+        "Markups": slicer.vtkSlicerMarkupsLogic,
     }.items():
         logic = logics[module] = kind()
         logic.SetMRMLApplicationLogic(application)
         logic.SetMRMLScene(slicer.mrmlScene)
         application.SetModuleLogic(module, logic)
-    slicer.app = SimpleNamespace(applicationName="Slicer", testingEnabled=lambda: True)
-    slicer.dicomDatabase = SimpleNamespace(fileForInstance=lambda uid: dicom_files.get(uid, ""))
-    sys.modules["qt"] = pythonqt.module([widgets.qMRMLNodeComboBox])
+    slicer.app = SimpleNamespace(
+        applicationName="Slicer",
+        testingEnabled=lambda: True,
+        layoutManager=lambda: pythonqt.wrap(layout_manager),
+    )
+    slicer.dicomDatabase = SimpleNamespace(
+        fileForInstance=lambda uid: dicom_files.get(uid, ""), instanceValue=_instance_value
+    )
+    slicer.qMRMLNodeComboBox = lambda: pythonqt.wrap(widgets.qMRMLNodeComboBox())
+    slicer.util.selectModule, slicer.util.getModuleWidget = modules.select, modules.widgets.get
+    sys.modules["qt"] = pythonqt.module([widgets.qMRMLNodeComboBox, widgets.ctkCollapsibleButton])
     sys.modules["slicer.ScriptedLoadableModule"] = scripted_module
+
+
+def _instance_value(uid, tag):
+    element = pydicom.dcmread(dicom_files[uid]).get(int(tag.replace(",", ""), 16))
+    return str(element.value) if element else ""
 
 
 def load_volume(path):
@@ -74,16 +89,96 @@ def segment_mask(node, name, volume_node):
     return mask
 
 
-def open_panel():
+def all_masks(node, volume_node):
+    """Every segment's voxels, as bytes that can be compared."""
+    names = node.GetSegmentation().GetSegmentIDs()
+    return {name: np.packbits(segment_mask(node, name, volume_node)).tobytes() for name in names}
+
+
+def segment_at(node, world):
+    """The segments at a place in the views, by Slicer's own transforms."""
+    transform, found = vtk.vtkGeneralTransform(), []
+    slicer.vtkMRMLTransformNode.GetTransformBetweenNodes(
+        None, node.GetParentTransformNode(), transform
+    )
+    for name in node.GetSegmentation().GetSegmentIDs():
+        image = node.GetBinaryLabelmapInternalRepresentation(name)
+        image.GetWorldToImageMatrix(matrix := vtk.vtkMatrix4x4())
+        ijk = np.round(matrix.MultiplyPoint((*transform.TransformPoint(world), 1))[:3]).astype(int)
+        low, high = np.reshape(image.GetExtent(), (3, 2)).T
+        value = node.GetSegmentation().GetSegment(name).GetLabelValue()
+        if (
+            all(low <= ijk)
+            and all(ijk <= high)
+            and image.GetScalarComponentAsDouble(*ijk, 0) == value
+        ):
+            found.append(name)
+    return found
+
+
+def add_transform(node, warped=False):
+    """Put a node under a half turn and a shift, which may also be bent a little."""
+    turn = vtk.vtkTransform()
+    turn.Translate(40, -70, 200)
+    turn.RotateZ(170)
+    warp = vtk.vtkThinPlateSplineTransform()
+    sources, targets = vtk.vtkPoints(), vtk.vtkPoints()
+    for corner in [*np.ndindex(2, 2, 2), (0.5, 0.5, 0.5)]:
+        sources.InsertNextPoint(point := np.multiply(corner, 200) - 100)
+        targets.InsertNextPoint(np.add(turn.TransformPoint(point), (corner[0] == 0.5) * 3))
+    warp.SetBasisToR()
+    warp.SetSourceLandmarks(sources)
+    warp.SetTargetLandmarks(targets)
+    transform = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode")
+    transform.SetAndObserveTransformToParent(warp if warped else turn)
+    (node.GetParentTransformNode() or node).SetAndObserveTransformNodeID(transform.GetID())
+    return transform
+
+
+def open_panel(before_entering=lambda panel: None):
     """Make the module's panel and enter it, as choosing the module does."""
     import PHNetSegment
-    from host import pythonqt
+    from host import application, pythonqt
 
     panel = PHNetSegment.PHNetSegmentWidget(pythonqt.panel_frame())
     panel.setup()
-    panel.parent.show()
-    panel.enter()
+    before_entering(panel)
+    application.modules.widgets["PHNetSegment"] = panel
+    application.modules.select("PHNetSegment")
     return panel
+
+
+def close_panel(panel):
+    from host import application
+
+    panel.cleanup()
+    panel.parent.hide()
+    application.modules.current = None
+    for selector in (
+        panel.ui.volumeSelector,
+        panel.ui.segmentationSelector,
+        *panel.options.selectors,
+    ):
+        selector.setMRMLScene(None)
+
+
+def settle(panel):
+    """Run the event loop until the panel has nothing left to do, apart from fine-tuning."""
+    from host import pythonqt
+
+    def is_idle():
+        return not panel.logic.waiting and not (panel.timer.active and panel.timer.interval < 100)
+
+    pythonqt.run_until(is_idle)
+
+
+def save_scene(path):
+    """As a Slicer data bundle, with the data of every node."""
+    assert slicer.mrmlScene.WriteToMRB(str(path))
+
+
+def open_scene(path):
+    assert slicer.mrmlScene.ReadFromMRB(str(path), True)
 
 
 def load_dicom(folder):

@@ -7,9 +7,9 @@ Signals are connected by their C++ signature. An exception in a slot is swallowe
 
 import inspect
 import time
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
-from PySide6 import QtCore, QtGui, QtUiTools, QtWidgets
+from PySide6 import QtCore, QtGui, QtTest, QtUiTools, QtWidgets
 
 application = QtWidgets.QApplication.instance() or QtWidgets.QApplication([])
 application.setOrganizationName("PHNetSegmentTests")
@@ -35,7 +35,10 @@ class Wrapped:
         name, _, arguments = signature.partition("(")
         known = self._target.metaObject().indexOfSignal(signature) >= 0
         assert known or signature in getattr(self._target, "SIGNATURES", ()), signature
-        count = min(len(inspect.signature(slot).parameters), 0 if arguments == ")" else 1)
+        count = 0 if arguments == ")" else arguments.count(",") + 1
+        parameters = inspect.signature(slot).parameters.values()
+        if all(one.kind != one.VAR_POSITIONAL for one in parameters):
+            count = min(count, len(parameters))
 
         def call(*values):
             try:
@@ -46,13 +49,15 @@ class Wrapped:
         getattr(self._target, name).connect(call)
 
     def _is_property(self, name):
-        return self._target.metaObject().indexOfProperty(name) >= 0
+        is_object = isinstance(self._target, QtCore.QObject)
+        return is_object and self._target.metaObject().indexOfProperty(name) >= 0
 
 
 def wrap(value):
     if isinstance(value, list):
         return [wrap(item) for item in value]
-    return Wrapped(value) if isinstance(value, QtCore.QObject) else value
+    kinds = QtCore.QObject, QtWidgets.QTableWidgetItem, QtWidgets.QListWidgetItem
+    return Wrapped(value) if isinstance(value, kinds) else value
 
 
 def unwrap(value):
@@ -61,6 +66,10 @@ def unwrap(value):
 
 def _strict(function):
     return lambda *arguments: wrap(function(*map(unwrap, arguments)))
+
+
+def _constants(owner, names):
+    return SimpleNamespace(**{name: getattr(owner, name) for name in names.split()})
 
 
 class QFileDialog:
@@ -74,6 +83,10 @@ class QFileDialog:
 
     getSaveFileName = getOpenFileName
 
+    @classmethod
+    def getExistingDirectory(cls, parent, caption, folder, /):
+        return cls.answer
+
 
 def module(custom_widgets):
     def loader():
@@ -86,7 +99,14 @@ def module(custom_widgets):
     qt.QFile = _strict(QtCore.QFile)
     qt.QFile.ReadOnly = QtCore.QFile.OpenModeFlag.ReadOnly
     qt.QFileDialog = QFileDialog
-    qt.QIcon = _strict(QtGui.QIcon)
+    for name in ("QColor", "QCursor", "QIcon", "QKeySequence", "QShortcut"):
+        setattr(qt, name, _strict(getattr(QtGui, name)))
+    for name in ("QLabel", "QPushButton", "QTableWidgetItem"):
+        setattr(qt, name, _strict(getattr(QtWidgets, name)))
+    qt.QHeaderView = _constants(QtWidgets.QHeaderView, "ResizeToContents Stretch")
+    qt.Qt = _constants(
+        QtCore.Qt, "AlignRight AlignVCenter Checked CrossCursor DecorationRole PlainText Unchecked"
+    )
     qt.QMessageBox = QtWidgets.QMessageBox
     qt.QSettings = _strict(QtCore.QSettings)
     qt.QTimer = _strict(QtCore.QTimer)
@@ -105,6 +125,36 @@ def panel_frame():
     frame.setLayout(QtWidgets.QVBoxLayout())
     frame.resize(400, 370)
     return wrap(frame)
+
+
+def press(button):
+    """Click a button, which a user must be able to see and press."""
+    assert button.visible, f"{button.name} is not shown"
+    assert button.enabled, f"{button.name} is greyed out"
+    button.click()
+
+
+def type_key(widget, keys):
+    """Press keys such as "Ctrl+Z" while the widget's window is the active one."""
+    window = unwrap(widget).window()
+    window.activateWindow()
+    assert QtTest.QTest.qWaitForWindowActive(window)
+    QtTest.QTest.keySequence(window, QtGui.QKeySequence(keys))
+
+
+def click_cell(table, row, column):
+    """With the mouse, on a cell's tick box if it has one."""
+    application.processEvents()
+    table = unwrap(table)
+    cell = table.visualItemRect(table.item(row, column))
+    place = QtCore.QPoint(cell.left() + 9, cell.center().y())
+    QtTest.QTest.mouseClick(table.viewport(), QtCore.Qt.LeftButton, pos=place)
+
+
+def cells(table):
+    """Each row's texts."""
+    columns = range(table.columnCount)
+    return [[table.item(row, n).text() for n in columns] for row in range(table.rowCount)]
 
 
 def run_until(condition, patience_seconds=180):

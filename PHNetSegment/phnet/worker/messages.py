@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from io import BufferedIOBase
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,13 @@ class Message:
 
     kind: str
     number: int
+    fields: dict[str, Any]
+    volumes: tuple[Volume, ...] = ()
+
+
+class Result(NamedTuple):
+    """What a task answers with."""
+
     fields: dict[str, Any]
     volumes: tuple[Volume, ...] = ()
 

@@ -1,0 +1,93 @@
+"""Segments in 3D. Slicer would make all surfaces in one go; here each is a short step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import slicer
+import vtk
+
+from phnet.volume import box_around
+from PHNetSegmentLib.nodes import (
+    LABELMAP,
+    SURFACE,
+    Node,
+    fill,
+    is_present,
+    oriented_image,
+    voxels_of,
+)
+
+
+def choose_the_fast_method(segmentation: Node) -> None:
+    segmentation.SetConversionParameter("Conversion method", "1")  # surface nets
+    segmentation.SetConversionParameter("SurfaceNets smoothing", "1")
+
+
+def are_shown(node: Node) -> bool:
+    return bool(node.GetSegmentation().ContainsRepresentation(SURFACE))
+
+
+@contextmanager
+def kept(node: Node) -> Iterator[None]:
+    """Slicer drops every surface when a label map changes. Put them back."""
+    segmentation = node.GetSegmentation()
+    segments = map(segmentation.GetSegment, segmentation.GetSegmentIDs())
+    before = [(segment, segment.GetRepresentation(SURFACE)) for segment in segments]
+    try:
+        yield
+    finally:
+        for segment, surface in before:
+            if surface:
+                segment.AddRepresentation(SURFACE, surface)
+        if are_shown(node):
+            segmentation.InvokeEvent(segmentation.ContainedRepresentationNamesModified)
+
+
+class Surfaces:
+    """The surfaces that are yet to be made."""
+
+    def __init__(self) -> None:
+        self.due: list[tuple[Node, str]] = []
+
+    def show(self, node: Node, shown: bool) -> None:
+        segmentation = node.GetSegmentation()
+        node.CreateDefaultDisplayNodes()
+        node.GetDisplayNode().SetVisibility3D(shown)
+        if segmentation.GetSourceRepresentationName() != LABELMAP:
+            node.CreateClosedSurfaceRepresentation()
+        elif not shown:
+            node.RemoveClosedSurfaceRepresentation()
+        elif not are_shown(node):
+            with slicer.util.NodeModify(node):
+                for key in segmentation.GetSegmentIDs():
+                    segmentation.GetSegment(key).AddRepresentation(SURFACE, vtk.vtkPolyData())
+                segmentation.InvokeEvent(segmentation.ContainedRepresentationNamesModified)
+            self.renew(node, segmentation.GetSegmentIDs())
+
+    def renew(self, node: Node, ids: Iterable[str]) -> None:
+        if are_shown(node):
+            self.due += [(node, key) for key in ids if (node, key) not in self.due]
+
+    def make_one(self) -> None:
+        node, key = self.due.pop(0)
+        segmentation = node.GetSegmentation()
+        if is_present(node) and are_shown(node) and (segment := segmentation.GetSegment(key)):
+            segment.GetRepresentation(SURFACE).ShallowCopy(_surface(segment, segmentation))
+            segmentation.InvokeEvent(segmentation.RepresentationModified, key)
+
+
+def _surface(segment: Node, segmentation: Node) -> Node:
+    """By Slicer's own converter and the segmentation's settings, from the segment's box alone."""
+    layer = voxels_of(segment.GetRepresentation(LABELMAP))
+    if not layer or not (box := box_around(mask := layer.voxels == segment.GetLabelValue(), 1)):
+        return vtk.vtkPolyData()
+    alone, scratch = slicer.vtkSegment(), slicer.vtkSegmentation()
+    image = fill(oriented_image(layer.grid, box), mask[box].view(np.uint8))
+    alone.AddRepresentation(LABELMAP, image)
+    scratch.CopyConversionParameters(segmentation)
+    scratch.AddSegment(alone, "alone")
+    scratch.CreateRepresentation(SURFACE)
+    return alone.GetRepresentation(SURFACE)
