@@ -122,6 +122,15 @@ def test_thick_doubt_comes_first_and_lies_where_the_scan_is_unclear(axes):
         assert fine[distances(scan, centre) < 3].mean() == pytest.approx(expected, abs=20)
 
 
+def test_a_long_blob_is_one_place():
+    scan = phantom()
+    ras = ras_of_voxels(scan)
+    bar = (np.abs(ras[..., 0]) < 40) & (np.linalg.norm(ras[..., 1:] - (6, 24), axis=-1) < 9)
+    scan.voxels[bar] = (103 + 2 * np.cos(ras[..., 0] / 4))[bar]
+    _, doubt = segment_with_doubt(scan, sure_model(), organs=["liver"])
+    assert len(doubt.places) == 1
+
+
 def test_a_dropped_piece_and_an_organ_nearly_found_are_places():
     scan, stray = phantom(), (-20, 18, 20)
     scan.voxels[distances(scan, stray) < 10] = 200

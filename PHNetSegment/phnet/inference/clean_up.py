@@ -19,21 +19,32 @@ _LEAST_CUT_ML = 3  # the scan's edge may leave a sliver of an organ, but a speck
 
 @dataclass(frozen=True)
 class Finding:
-    """An organ on the network's grid. `box` holds all that it won, and a margin of one voxel."""
+    """An organ on the network's grid. `box` holds all that it won, and a margin of one voxel.
+
+    The arrays are views that all organs share, so that memory does not grow with their number.
+    """
 
     organ: Organ
+    index: int
     box: Box
-    won: NDArray[np.bool_]
-    kept: NDArray[np.bool_]
+    classes: NDArray[np.uint8]
+    cleaned: NDArray[np.uint8]
+
+    def won(self) -> NDArray[np.bool_]:
+        return self.classes == self.index
+
+    def kept(self) -> NDArray[np.bool_]:
+        return self.cleaned == self.index
 
 
 def clean_up(decision: Decision, organs: dict[int, Organ], voxel_ml: float) -> Iterator[Finding]:
     """A finding for each of the organs, given by class, that won any voxel."""
+    cleaned = np.zeros(decision.classes.shape, np.uint8)
     for index, organ in organs.items():
         won = decision.classes == index
         if box := box_around(won, margin=1):
-            own = won[box].copy()
-            yield Finding(organ, box, own, _kept(own, organ, voxel_ml))
+            np.copyto(cleaned[box], np.uint8(index), where=_kept(won[box], organ, voxel_ml))
+            yield Finding(organ, index, box, decision.classes[box], cleaned[box])
 
 
 def _kept(mask: NDArray[np.bool_], organ: Organ, voxel_ml: float) -> NDArray[np.bool_]:

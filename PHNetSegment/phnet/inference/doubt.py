@@ -20,8 +20,10 @@ _SURE_LEAD = 7  # past this, doubt rounds to 0
 _CELL = 2.0  # doubt is averaged over twice this, in which an organ's thin rim fades
 _NEAR = 5
 _APART = 9
+_SADDLE = 0.75  # of a peak: if the doubt stays above this on the way to a worse one, they are one
+_SADDLE_CELLS = 12  # how far that way is followed
 _LEAST_SCORE = 0.3
-_DROPPED = 0.6  # the least doubt of a piece that the clean-up took from an organ
+_DROPPED = 0.5  # the least doubt of a piece that the clean-up took from an organ
 _MOST_PLACES = 50
 _SLICES_AT_ONCE = 64
 
@@ -76,7 +78,7 @@ def find_doubt(
     by_organ = {finding.organ: finding for finding in findings}
     for index, organ in organs.items():
         finding = by_organ.get(organ)
-        if finding and finding.kept.any():
+        if finding and finding.kept().any():
             box, near = _near(finding, reach, grid)
         else:
             near = (decision.likeliest == index) & (decision.lead < _SURE_LEAD)
@@ -93,7 +95,7 @@ def find_doubt(
             casting="unsafe",
         )
         if finding:
-            dropped, part = finding.won & ~finding.kept, doubt[finding.box]
+            dropped, part = finding.won() & ~finding.kept(), doubt[finding.box]
             part[dropped] = np.maximum(part[dropped], round(255 * _DROPPED))
             owners[finding.box][dropped] = index
     if region:
@@ -111,7 +113,7 @@ def _near(finding: Finding, reach: NDArray[np.int_], grid: Grid) -> tuple[Box, N
     """A box, and its voxels that are within `reach` of those that an organ won."""
     sides = list(zip(finding.box, reach, grid.shape, strict=True))
     pads = [(min(n, part.start), min(n, size - part.stop)) for part, n, size in sides]
-    near = np.pad(finding.won, pads)
+    near = np.pad(finding.won(), pads)
     for axis, steps in enumerate(reach):
         lines = np.moveaxis(near, axis, 0)
         for _ in range(steps):
@@ -129,9 +131,8 @@ def _peaks(doubt: Volume) -> Iterator[tuple[tuple[int, ...], Float3, float]]:
     cells = grid.cropped(around).respaced(np.maximum(_CELL * voxel_mm, grid.spacing_mm))
     averaged = resample(doubt, cells)
     mean = averaged.voxels / 255
-    peaks = np.argwhere((mean >= _LEAST_SCORE) & (mean == ndimage.maximum_filter(mean, 3)))
     taken: list[NDArray[np.float64]] = []
-    for peak in sorted(map(tuple, peaks), key=lambda peak: -mean[peak]):
+    for peak in _summits(mean):
         box = grid.box_covering(cells.cropped(tuple(slice(n, n + 1) for n in peak)), margin=1)
         merit = doubt.voxels[box] * resample(averaged, grid.cropped(box)).voxels
         worst = np.unravel_index(merit.argmax(), merit.shape)
@@ -142,3 +143,16 @@ def _peaks(doubt: Volume) -> Iterator[tuple[tuple[int, ...], Float3, float]]:
             yield at, tuple(ras.tolist()), float(mean[peak])
             if len(taken) == _MOST_PLACES:
                 return
+
+
+def _summits(mean: NDArray[np.float32]) -> Iterator[tuple[int, ...]]:
+    """The highest cell of each blob, from the highest blob down."""
+    peaks = np.argwhere((mean >= _LEAST_SCORE) & (mean == ndimage.maximum_filter(mean, 3)))
+    passed = np.zeros(mean.shape, bool)
+    for peak in sorted(map(tuple, peaks), key=lambda peak: -mean[peak]):
+        box = tuple(slice(max(n - _SADDLE_CELLS, 0), n + _SADDLE_CELLS + 1) for n in peak)
+        blobs, _ = ndimage.label(mean[box] >= _SADDLE * mean[peak])
+        own = blobs == blobs[tuple(n - part.start for n, part in zip(peak, box, strict=True))]
+        if not passed[box][own].any() and mean[box][own].max() == mean[peak]:
+            yield peak
+        passed[peak] = True

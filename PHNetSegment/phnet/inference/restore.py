@@ -31,10 +31,10 @@ def restore(
     result = Segmentation(np.zeros(scan.voxels.shape, np.uint8), scan.ijk_to_ras, organs)
     labels, grid, cut = result.upright(), prepared.grid, set()
     for finding in findings:
-        if not finding.kept.any():
+        if not (kept := finding.kept()).any():
             continue
         lead = decision.lead[finding.box]
-        field = Volume(np.where(finding.kept, lead, -lead), grid.cropped(finding.box).ijk_to_ras)
+        field = Volume(np.where(kept, lead, -lead), grid.cropped(finding.box).ijk_to_ras)
         if not grid.matches(prepared.scan_aligned):
             around = prepared.scan_aligned.box_covering(field.grid)
             field = rotate(field, prepared.scan_aligned.cropped(around), outside=-1)
