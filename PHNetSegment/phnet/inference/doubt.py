@@ -88,12 +88,7 @@ def find_doubt(
         near &= lead < _SURE_LEAD
         doubt[box][near] = np.round(510 / (1 + np.exp(lead[near])))
         # A rival that was not asked for leaves its doubt to the organ beside it.
-        np.copyto(
-            owners[box],
-            index,
-            where=near & ((decision.likeliest[box] == index) | (owners[box] == 0)),
-            casting="unsafe",
-        )
+        owners[box][near & ((decision.likeliest[box] == index) | (owners[box] == 0))] = index
         if finding:
             dropped, part = finding.won() & ~finding.kept(), doubt[finding.box]
             part[dropped] = np.maximum(part[dropped], round(255 * _DROPPED))
@@ -138,7 +133,7 @@ def _peaks(doubt: Volume) -> Iterator[tuple[tuple[int, ...], Float3, float]]:
         worst = np.unravel_index(merit.argmax(), merit.shape)
         at = tuple(int(part.start + n) for part, n in zip(box, worst, strict=True))
         ras = (grid.index_to_ras @ (*at, 1))[:3]
-        if all(np.linalg.norm(ras - other) >= _APART * voxel_mm for other in taken):
+        if merit.any() and all(np.linalg.norm(ras - other) >= _APART * voxel_mm for other in taken):
             taken.append(ras)
             yield at, tuple(ras.tolist()), float(mean[peak])
             if len(taken) == _MOST_PLACES:

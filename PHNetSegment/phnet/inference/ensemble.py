@@ -19,8 +19,9 @@ def check_members(members: Sequence[Description], further_channels: int = 0) -> 
     if not members:
         raise PHNetError("No model was given.")
     for member in members:
-        if differing := set(_keys(member)) ^ set(_keys(members[0])):
-            names = ", ".join(sorted(differing))
+        ours, theirs = (dict(zip(_keys(m), m.labels, strict=True)) for m in (members[0], member))
+        if differing := ours.keys() ^ theirs.keys():
+            names = ", ".join(sorted((ours | theirs)[key] for key in differing))
             raise PHNetError(f"An ensemble's models need the same organs. Only some have: {names}.")
         if member.channels != members[0].channels:
             kinds = " and ".join("+".join(m.channels) for m in (members[0], member))
