@@ -9,10 +9,14 @@ from PIL import Image
 
 import host
 from host import pythonqt
+from host.editing import erase
 from host.slice_view import SliceView
+from phantoms import ras_of_voxels
 
 scan, folder = map(Path, sys.argv[1:])
 host.install()
+
+from PHNetSegmentLib import volumes  # noqa: E402 - it needs the host
 
 
 def picture_panel(name):
@@ -37,7 +41,6 @@ with tempfile.TemporaryDirectory() as settings:
     volume.GetDisplayNode().SetWindowLevel(400, 40)
     panel = host.open_panel()
     ui = panel.ui
-    picture_panel("panel-start")
     pythonqt.press(ui.segmentButton)
     picture_panel("panel")
 
@@ -51,4 +54,21 @@ with tempfile.TemporaryDirectory() as settings:
     for view in views:
         view.node.SetFieldOfView(200, 200, 1)
     picture_views("doubt", [view.picture() for view in views])
+    pythonqt.press(ui.doubtCheck)
+
+    # A fault that is the same for every model: the back of the spleen is erased.
+    centre, view = np.array(node.GetSegmentCenterRAS("spleen")), views[0]
+    spleen = host.segment_mask(node, "spleen", volume)
+    places = ras_of_voxels(volumes.as_acquired(volume)[0])
+    missing = spleen & (places[..., 1] < centre[1] - 12)
+    erase(node, volume, "spleen", missing)
+    place = places[missing & (np.abs(places[..., 2] - centre[2]) < 2)].mean(axis=0)
+    view.node.JumpSliceByCentering(*centre)
+    panel.organs.picked_id = "spleen"
+    pythonqt.press(ui.addButton)
+    view.mouse("LeftButtonPressEvent", place)
+    before = view.picture()
+    view.mouse("LeftButtonReleaseEvent", place)
+    host.settle(panel)
+    picture_views("click", [before, view.picture()])
     host.close_panel(panel)

@@ -128,8 +128,8 @@ class Corrections:
         ]
         segment = node.GetSegmentation().GetSegment(wish.id)
         if not changes:
-            state = "in" if wish.clicks[0].add else "outside"
-            return f"That place is {state} {segment.GetName()} already."
+            side = "in" if wish.clicks[0].add else "outside"
+            return f"That place is {side} {segment.GetName()} already."
         held = parse(tuple[Click, ...], reply.fields["clicks"], "clicks")
         step = Step(wish.id, changes, notes.clicks(segment), held)
         if not self._take(node, step):

@@ -8,7 +8,7 @@ from phnet.volume import Volume
 from PHNetSegmentLib import notes, scene, segments, volumes
 from PHNetSegmentLib.nodes import Node
 
-_ROLE = "PHNetSegment.Doubt"  # from a segmentation to its overlay
+_ROLE = "PHNetSegment.Doubt"  # a segmentation's reference to its overlay, and that one's mark
 _COLOURS = "PHNetSegment doubt"
 _FAINTEST = 96  # of 255: below it, every organ's whole outline would glow
 
@@ -22,6 +22,7 @@ def add_overlay(node: Node, doubt: Volume, volume_node: Node) -> None:
     overlay.CreateDefaultDisplayNodes()
     overlay.GetDisplayNode().SetAndObserveColorNodeID(_colours().GetID())
     scene.put_with(volume_node, overlay)
+    overlay.SetAttribute(_ROLE, "1")
     node.SetNodeReferenceID(_ROLE, overlay.GetID())
 
 
@@ -31,13 +32,14 @@ def overlay_of(node: Node) -> Node | None:
 
 def is_shown(node: Node) -> bool:
     overlay = overlay_of(node)
-    return bool(overlay) and any(v.GetLabelVolumeID() == overlay.GetID() for v in _views())
+    return overlay is not None and any(v.GetLabelVolumeID() == overlay.GetID() for v in _views())
 
 
 def show(node: Node | None) -> None:
     """Show a segmentation's overlay, or with None hide whichever is shown."""
     overlay = node and overlay_of(node)
-    ours = {one.GetID() for one in map(overlay_of, scene.segmentations()) if one}
+    maps = slicer.util.getNodesByClass("vtkMRMLLabelMapVolumeNode")
+    ours = {one.GetID() for one in maps if one.GetAttribute(_ROLE)}
     for view in _views():
         if overlay or view.GetLabelVolumeID() in ours:
             view.SetLabelVolumeID(overlay.GetID() if overlay else None)

@@ -8,6 +8,7 @@ import importlib.util
 import sys
 import sysconfig
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from subprocess import CalledProcessError
 
@@ -62,19 +63,21 @@ def install_with_consent(needs: Needs = TO_SEGMENT) -> bool:
     question = f"PHNetSegment needs {', '.join(missing)}. Download and install now?"
     if not slicer.util.confirmOkCancelDisplay(question):
         return False
-    for name in missing:
-        if name == "torch":
-            importlib.import_module("PyTorchUtils").PyTorchUtilsLogic().installTorch()
-            continue
-        # Slicer has no safetensors, and the panel itself reads models' descriptions with it.
-        place = [] if name == "safetensors" else ["--upgrade", "--target", str(OWN_PACKAGES)]
-        try:
-            slicer.util.pip_install(["--no-deps", *place, f"{name}>={needs[name]}"])
-        except CalledProcessError:
-            break
+    with suppress(CalledProcessError):  # what is missing then is named below
+        for name in missing:
+            _install(name, needs[name])
     if still := missing_packages(needs):
         raise PHNetError(
             f"{', '.join(still)} could not be installed. Check the network connection and try "
             "again. Slicer's Python console has the details."
         )
     return True
+
+
+def _install(name: str, oldest: str) -> None:
+    if name == "torch":
+        importlib.import_module("PyTorchUtils").PyTorchUtilsLogic().installTorch()
+        return
+    # Slicer has no safetensors, and the panel itself reads models' descriptions with it.
+    place = [] if name == "safetensors" else ["--upgrade", "--target", str(OWN_PACKAGES)]
+    slicer.util.pip_install(["--no-deps", *place, f"{name}>={oldest}"])

@@ -79,13 +79,15 @@ class Runner:
         """Whether the worker owes a reply, so that `poll` should be called."""
         return self.worker is not None and (bool(self.jobs) or self.device is None)
 
-    def poll(self) -> None:
-        """Take in what the worker has sent, up to the first result."""
-        owed, deadline = len(self.jobs), time.monotonic() + _POLL_SECONDS
+    def poll(self) -> bool:
+        """Take in what the worker has sent, up to the first result. Was there anything?"""
+        heard, owed, deadline = False, len(self.jobs), time.monotonic() + _POLL_SECONDS
         while self.worker and self.waiting and (reply := self.worker.poll()):
             self._take(reply)
+            heard = True
             if len(self.jobs) != owed or time.monotonic() > deadline:
-                return
+                break
+        return heard
 
     def drop(self, job: Job, summary: str = "Cancelled.", failed: bool = False) -> None:
         """End a job here. Any reply to it is ignored."""

@@ -87,6 +87,7 @@ class PHNetSegmentLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):
 
     def measure(self, node: Node) -> dict[str, Measurement]:
         """For scripts: wait for each segment's measurements, by its ID."""
+        self.warmUp()
         while job := self.measurements.renew(node):
             self.wait(job)
         return self.measurements.current(node)
@@ -136,14 +137,14 @@ class PHNetSegmentLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):
         """Whether `poll` has something to do soon, apart from following the fine-tuning."""
         return self.runner.waiting or bool(self.corrections.pending or self.surfaces.due)
 
-    def poll(self) -> None:
-        """Do one short piece of what is due."""
+    def poll(self) -> bool:
+        """Do one short piece of what is due. Has anything happened?"""
         if self.surfaces.due and not self.corrections.pending:
             self.surfaces.make_one()
-            return
-        self.runner.poll()
+            return True
+        job, heard = self.job, self.runner.poll()
         self.corrections.advance()
-        self.fineTuning.poll()
+        return self.fineTuning.poll() or heard or job is not self.job
 
     def wait(self, job: Job) -> Job:
         while not job.over or self.surfaces.due:

@@ -19,7 +19,8 @@ class Measurements:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._rows: dict[str, tuple[object, Measurement]] = {}
-        self._last: tuple[Job, object] | None = None
+        self._job: Job | None = None
+        self._asked: tuple[object, object] = None, None  # its stamps, and its worker
 
     def current(self, node: Node) -> dict[str, Measurement]:
         """By segment ID, the rows that are true now."""
@@ -27,12 +28,13 @@ class Measurements:
         return {key: row for key, (stamp, row) in self._rows.items() if stamps.get(key) == stamp}
 
     def renew(self, node: Node) -> Job | None:
-        """Ask for the rows that are missing. What has failed is not asked for again."""
+        """Ask for the rows that are missing. What has failed waits for a change or a new worker."""
         stamps, current = _stamps(node), self.current(node)
         ids = [key for key in stamps if key not in current]
-        if self._last and not self._last[0].over:
-            return self._last[0]
-        if not ids or (self._last and self._last[0].failed and self._last[1] == stamps):
+        if self._job and not self._job.over:
+            return self._job
+        same = stamps == self._asked[0] and self._runner.worker in (None, self._asked[1])
+        if not ids or (self._job and self._job.failed and same):
             return None
 
         def finish(job: Job, reply: Message) -> str:
@@ -45,7 +47,7 @@ class Measurements:
         names = {segment.id: segment.name for segment in snapshot.segments}
         self._runner.hold(volume_node)
         job = self._runner.submit(Job("measure", finish), snapshot.fields, snapshot.layers)
-        self._last = job, stamps
+        self._job, self._asked = job, (stamps, self._runner.worker)
         return job
 
     @contextmanager

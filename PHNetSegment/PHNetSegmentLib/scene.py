@@ -73,7 +73,7 @@ def add_segmentation(
                 if organ.label in result.cut:
                     segment.SetTag(notes.CUT_TAG, "1")
                 segments.AddSegment(segment, organ.name)
-    show_alone(node)
+    show_alone(node, segmentations_of(volume_node))
     return node
 
 
@@ -98,9 +98,9 @@ def new_segment(organ: Organ) -> Node:
     return segment
 
 
-def show_alone(node: Node) -> None:
-    """Show a segmentation, and hide a model's other results for its scan."""
-    for other in segmentations_of(source_volume(node)):
+def show_alone(node: Node, among: Sequence[Node]) -> None:
+    """Show a segmentation, and hide those of the others that a model made."""
+    for other in among:
         if other.GetAttribute(MODEL_TAG):
             other.SetDisplayVisibility(other is node)
     node.CreateDefaultDisplayNodes()

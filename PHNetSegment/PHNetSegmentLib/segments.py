@@ -42,7 +42,8 @@ def by_id(node: Node) -> dict[str, Node]:
 
 def snapshot(node: Node, volume_node: Node, ids: Sequence[str] | None = None) -> Snapshot:
     """Some of a node's segments, or all."""
-    segments, layers, places = [], [], {}
+    segments, places = [], {}
+    layers: list[Volume] = []
     for key, segment in by_id(node).items():
         if ids is not None and key not in ids:
             continue
@@ -83,6 +84,11 @@ def to_scan(node: Node, volume_node: Node) -> Matrix | None:
     if not slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(between, one := vtk.vtkTransform()):
         return None
     return slicer.util.arrayFromVTKMatrix(one.GetMatrix())
+
+
+def is_blank(node: Node) -> bool:
+    images = (segment.GetRepresentation(LABELMAP) for segment in by_id(node).values())
+    return all(image and voxels_of(image) is None for image in images)
 
 
 def check_made_on(node: Node, volume_node: Node) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import slicer
 import vtk
 
-from phnet.volume import box_around
+from phnet.volume import Volume, box_around
 from PHNetSegmentLib.nodes import (
     LABELMAP,
     SURFACE,
@@ -20,14 +20,21 @@ from PHNetSegmentLib.nodes import (
     voxels_of,
 )
 
+_MOST_VOXELS = 1_500_000  # a larger organ is thinned out, or its surface would stall the window
+
 
 def choose_the_fast_method(segmentation: Node) -> None:
     segmentation.SetConversionParameter("Conversion method", "1")  # surface nets
     segmentation.SetConversionParameter("SurfaceNets smoothing", "1")
 
 
-def are_shown(node: Node) -> bool:
+def exist(node: Node) -> bool:
     return bool(node.GetSegmentation().ContainsRepresentation(SURFACE))
+
+
+def are_visible(node: Node) -> bool:
+    display = node.GetDisplayNode()
+    return exist(node) and bool(display and display.GetVisibility3D())
 
 
 @contextmanager
@@ -42,7 +49,7 @@ def kept(node: Node) -> Iterator[None]:
         for segment, surface in before:
             if surface:
                 segment.AddRepresentation(SURFACE, surface)
-        if are_shown(node):
+        if exist(node):
             segmentation.InvokeEvent(segmentation.ContainedRepresentationNamesModified)
 
 
@@ -60,7 +67,7 @@ class Surfaces:
             node.CreateClosedSurfaceRepresentation()
         elif not shown:
             node.RemoveClosedSurfaceRepresentation()
-        elif not are_shown(node):
+        elif not exist(node):
             with slicer.util.NodeModify(node):
                 for key in segmentation.GetSegmentIDs():
                     segmentation.GetSegment(key).AddRepresentation(SURFACE, vtk.vtkPolyData())
@@ -68,13 +75,13 @@ class Surfaces:
             self.renew(node, segmentation.GetSegmentIDs())
 
     def renew(self, node: Node, ids: Iterable[str]) -> None:
-        if are_shown(node):
+        if exist(node):
             self.due += [(node, key) for key in ids if (node, key) not in self.due]
 
     def make_one(self) -> None:
         node, key = self.due.pop(0)
         segmentation = node.GetSegmentation()
-        if is_present(node) and are_shown(node) and (segment := segmentation.GetSegment(key)):
+        if is_present(node) and exist(node) and (segment := segmentation.GetSegment(key)):
             segment.GetRepresentation(SURFACE).ShallowCopy(_surface(segment, segmentation))
             segmentation.InvokeEvent(segmentation.RepresentationModified, key)
 
@@ -84,8 +91,12 @@ def _surface(segment: Node, segmentation: Node) -> Node:
     layer = voxels_of(segment.GetRepresentation(LABELMAP))
     if not layer or not (box := box_around(mask := layer.voxels == segment.GetLabelValue(), 1)):
         return vtk.vtkPolyData()
+    coarse = Volume(mask, layer.ijk_to_ras).cropped(box)
+    while coarse.voxels.size > _MOST_VOXELS:
+        finest = coarse.grid.spacing_mm.argmin()
+        coarse = coarse.cropped(tuple(slice(None, None, 1 + (a == finest)) for a in range(3)))
     alone, scratch = slicer.vtkSegment(), slicer.vtkSegmentation()
-    image = fill(oriented_image(layer.grid, box), mask[box].view(np.uint8))
+    image = fill(oriented_image(coarse.grid), coarse.voxels.view(np.uint8))
     alone.AddRepresentation(LABELMAP, image)
     scratch.CopyConversionParameters(segmentation)
     scratch.AddSegment(alone, "alone")

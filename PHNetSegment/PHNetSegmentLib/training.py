@@ -94,9 +94,9 @@ class FineTuning:
         self.job = self.runner.submit(Job("fine-tune", finish), fields | {"minutes": minutes})
         return self.job
 
-    def poll(self) -> None:
+    def poll(self) -> bool:
         try:
-            self.runner.poll()
+            return self.runner.poll()
         finally:
             if not self.runner.jobs:
                 self.runner.stop()

@@ -12,7 +12,7 @@ import host
 from dicom_phantoms import GEOMETRIES, save, slices
 from host import pythonqt
 from host.editing import add_own_segment
-from phantoms import ball, dice
+from phantoms import ball, dice, ras_of_voxels
 from phnet import PHNetError, Volume, load_model, measure, read_volume, segment
 from PHNetSegmentLib.nodes import grid_of
 
@@ -124,6 +124,25 @@ def test_overlapping_segments_lose_no_voxel(logic, threshold_file, tmp_path):
         + host.segment_mask(node, "kidney_left", volume).sum()
     )
     assert pydicom.dcmread(tmp_path / "out.seg.dcm").pixel_array.sum() == everything
+
+
+@pytest.mark.parametrize("warped", [False, True])
+def test_segments_are_exported_where_they_are_shown(
+    logic, volume, threshold_file, tmp_path, warped
+):
+    node = logic.segment(volume, threshold_file)
+    to_world = host.add_transform(node, warped).GetTransformToParent()
+    volume.SetOrigin(np.add(volume.GetOrigin(), (40, -70, 200)))
+    export(logic, node, volume, tmp_path / "out.nii.gz", "nii.gz")
+    labels = read_volume(tmp_path / "out.nii.gz")
+    centre = ras_of_voxels(labels)[labels.voxels == 5].mean(axis=0)
+    assert centre == pytest.approx(to_world.TransformPoint((24, 6, 8)), abs=0.7)
+    if warped:
+        with pytest.raises(PHNetError, match="Harden it"):
+            logic.correct(node, "liver", remove=[centre])
+    else:
+        logic.correct(node, "liver", remove=[centre])
+        assert host.segment_at(node, centre) == []
 
 
 def test_an_export_that_would_be_wrong_is_refused(logic, threshold_file, phantom_file, tmp_path):

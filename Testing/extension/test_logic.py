@@ -1,6 +1,8 @@
 """The logic, with the real worker process and the real scene."""
 
+import re
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -134,3 +136,16 @@ def test_an_eptnet_segments_in_slicer_as_it_does_in_python(logic, volume, tmp_pa
     save_model(model, path := tmp_path / "model.safetensors")
     expected = segment(phantom(), load_model(path)).mask("liver")
     assert dice(host.segment_mask(logic.segment(volume, path), "liver", volume), expected) > 0.99
+
+
+def test_the_manuals_example_runs(
+    logic, volume, threshold_file, root, tmp_path, monkeypatch, capsys
+):
+    (example,) = re.findall(r"(?s)```python\n(.*?)```", (root / "docs/slicer.md").read_text())
+    monkeypatch.setattr(slicer.util, "getModuleLogic", {"PHNetSegment": logic}.get)
+    monkeypatch.setattr(logic, "segment", partial(logic.segment, model=threshold_file))
+    monkeypatch.chdir(tmp_path)
+    exec(example, {"slicer": slicer, "volumeNode": volume})
+    assert float(capsys.readouterr().out) == pytest.approx(4 / 3 * np.pi * 1.8**3, rel=0.05)
+    assert (tmp_path / "organs.seg.nrrd").exists()
+    assert len(list(tmp_path.glob("cases/*/segmentations/liver.nii.gz"))) == 1

@@ -1,5 +1,6 @@
 """The real panel and .ui file, clicked as a user would."""
 
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -145,3 +146,17 @@ def test_the_stand_in_is_as_strict_as_pythonqt(open_panel):
         label.setText(text="a")
     with pytest.raises(AttributeError):
         label.mine = 1
+
+
+def test_a_failed_installation_says_what_to_do(open_panel, phantom_file, monkeypatch):
+    def fail(arguments):
+        raise subprocess.CalledProcessError(1, "pip")
+
+    monkeypatch.setattr(installer, "missing_packages", lambda *needs: ["einops"])
+    monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", lambda text: True)
+    monkeypatch.setattr(slicer.util, "pip_install", fail)
+    host.load_volume(phantom_file)
+    ui = open_panel().ui
+    pythonqt.press(ui.segmentButton)
+    assert "einops could not be installed. Check the network" in ui.statusLabel.text
+    assert ui.segmentButton.enabled

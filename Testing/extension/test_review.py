@@ -16,7 +16,8 @@ from dicom_phantoms import GEOMETRIES, save, slices
 from host import application, pythonqt
 from host.editing import add_own_segment, erase, paint
 from host.pythonqt import cells, click_cell, press, type_key
-from phantoms import ball, dice, phantom, save_nifti, threshold_model
+from phantoms import ORGANS, ball, dice, phantom, save_nifti, threshold_model
+from phnet import Segmentation, write_segmentation
 from phnet.model.description import Accuracy, Card
 from phnet.model.file import Model, save_model
 from phnet_train.data.dataset import open_dataset
@@ -163,8 +164,9 @@ def test_segmenting_again_keeps_corrected_work_one_choice_away(segment_in_panel,
 
 def test_segments_from_a_file_need_their_scan(open_panel, volume, tmp_path, monkeypatch):
     monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", lambda text: True)
-    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", "theirs")
-    add_own_segment(node, volume, "mass", LIVER)
+    theirs = Segmentation(5 * LIVER.astype(np.uint8), phantom().ijk_to_ras, ORGANS[:1])
+    write_segmentation(theirs, tmp_path / "theirs.seg.nrrd")
+    node = host.load_segmentation(tmp_path / "theirs.seg.nrrd")
     other = host.load_volume(save_nifti(phantom((50, 42, 26)), tmp_path / "other.nii"))
     panel = open_panel()
     for scan, linked in ((other, False), (volume, True)):
@@ -313,13 +315,16 @@ def test_settings_and_corrections_survive_a_saved_scene(
     segment_in_panel, open_panel, phantom_file, tmp_path, panel_is_open
 ):
     host.load_volume(phantom_file).SetName("another")
+    slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSliceCompositeNode")
     volume, _ = doubtful_scan(tmp_path, "plain")
     panel, node = segment_in_panel()
     ui, model = panel.ui, panel.models.path
     panel.logic.correct(node, "liver", remove=[IN_TOP])
+    click_cell(ui.organTable, 1, 0)
     click_cell(ui.organTable, 1, DONE)
     ui.organChoices.item(0).setCheckState(qt.Qt.Unchecked)
     ui.regionCheck.click()
+    press(ui.doubtCheck)
     ui.formatSelector.currentIndex = 2
     host.settle(panel)
     before = host.all_masks(node, volume), cells(ui.organTable), notes.doubtful_places(node)
@@ -342,7 +347,7 @@ def test_settings_and_corrections_survive_a_saved_scene(
     ) == before
     assert (ticked(ui.organTable, DONE), ui.organTable.currentRow()) == ([False, True], 1)
     assert (panel.options.organs(), ui.regionCheck.checked) == (["kidney_left"], True)
-    assert (ui.formatSelector.currentIndex, ui.nextButton.enabled) == (2, True)
+    assert (ui.formatSelector.currentIndex, ui.doubtCheck.checked) == (2, True)
     assert doubt.overlay_of(node).GetDisplayNode().GetColorNode().GetNumberOfColors() == 256
     erase(node, volume, "liver", np.s_[:])
     panel.logic.correct(node, "liver", add=[(24, 6, 0)])
@@ -359,3 +364,22 @@ def test_closing_the_scene_or_removing_the_scan_is_harmless(segment_in_panel, vo
     slicer.mrmlScene.Clear(False)
     host.settle(panel)
     assert (panel.logic.worker.scan, panel.ui.statusLabel.text) == (None, "Load a CT to begin.")
+
+
+def test_a_result_does_not_pull_the_user_back_from_the_next_scan(
+    segment_in_panel, volume, phantom_file
+):
+    panel, _ = segment_in_panel()
+    ui = panel.ui
+    ui.patientEdit.text = "A 1"
+    press(ui.segmentButton)
+    following = host.load_volume(phantom_file)
+    host.settle(panel)
+    late = panel.start.job.node
+    assert (ui.volumeSelector.currentNode(), ui.segmentationSelector.currentNode()) == (
+        following,
+        None,
+    )
+    assert (ui.patientEdit.text, late.GetDisplayVisibility()) == ("", 0)
+    ui.volumeSelector.setCurrentNode(volume)
+    assert (ui.segmentationSelector.currentNode(), late.GetDisplayVisibility()) == (late, 1)

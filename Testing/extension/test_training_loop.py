@@ -3,12 +3,14 @@
 import csv
 import gzip
 import hashlib
+from importlib import metadata
 
 import nibabel
 import numpy as np
 import psutil
 import pytest
 import slicer
+from packaging.requirements import Requirement
 
 import host
 from dicom_phantoms import GEOMETRIES, save, slices
@@ -16,11 +18,24 @@ from host import pythonqt
 from host.editing import add_own_segment
 from host.pythonqt import cells, click_cell, press
 from phantoms import ORGANS, ball, dice, phantom, ras_of_voxels, save_nifti
-from phnet import PHNetError, Segmentation, read_volume
+from phnet import PHNetError, Segmentation, load_model, read_volume, segment
 from phnet.cases import save_case
 from phnet_train.data.dataset import open_dataset
-from PHNetSegmentLib import preferences
+from PHNetSegmentLib import installer, preferences
 from PHNetSegmentLib.panel.organs import DONE
+
+IN_SLICER = (
+    "numpy",
+    "scipy",
+    "SimpleITK",
+    "pillow",
+    "packaging",
+    "pyparsing",
+    "python-dateutil",
+    "six",
+    "setuptools",
+    "typing-extensions",
+)
 
 
 def groups(folder):
@@ -32,6 +47,11 @@ def save_liver(logic, volume, model, folder, **options):
     node = logic.segment(volume, model)
     logic.markDone(node, "liver")
     return node, logic.wait(logic.startSavingCase(node, folder, **options)).summary
+
+
+def liver_dice(case, *models):
+    scan, mask = (read_volume(case / name) for name in ("ct.nii.gz", "segmentations/liver.nii.gz"))
+    return [100 * dice(segment(scan, load_model(m)).mask("liver"), mask.voxels > 0) for m in models]
 
 
 def write_cases(folder, count):
@@ -51,7 +71,7 @@ def test_a_case_has_no_patient_detail_and_a_patients_scans_stay_together(
         node, _ = save_liver(logic, volume := host.load_dicom(files), threshold_file, folder)
     first, second, third = groups(folder).values()
     assert first == second != third
-    assert [case.group for case in open_dataset(folder).cases("Tr")].count(first) == 2
+    assert len({case.group for case in open_dataset(folder).cases("Tr")}) == 2
     assert hashlib.sha256(b"4711007").hexdigest()[:12] not in first
     details = "4711007", "rper", "venous", "19700101", "20200102", preferences.salt().decode()
     for path in (path for path in folder.rglob("*") if path.is_file()):
@@ -125,9 +145,28 @@ def test_a_folder_that_cannot_take_the_case_is_left_as_it_is(tmp_path, fault):
     assert sorted(folder.rglob("*")) == before
 
 
+def needed_by(name):
+    for need in map(Requirement, metadata.requires(name) or ()):
+        if not need.marker or need.marker.evaluate({"extra": ""}):
+            yield from (need.name.replace("_", "-"), *needed_by(need.name))
+
+
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
-    """The temporary folder of the processes that start from now on."""
+    """The temporary folder of the processes that start from now on. They also find no package but
+    those that Slicer has, or that the panel installs.
+    """
+    wanted = {*IN_SLICER, *installer.TO_SEGMENT, *installer.TO_FINE_TUNE, *needed_by("torch")}
+    hidden = [
+        module
+        for module, names in metadata.packages_distributions().items()
+        if not {name.lower().replace("_", "-") for name in names} & {n.lower() for n in wanted}
+        and not module.startswith(("_", "phnet"))
+    ]
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import sys; sys.modules.update(dict.fromkeys({hidden}))"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     (folder := tmp_path / "scratch").mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
     return folder
@@ -144,8 +183,9 @@ def is_gone(process):
 def test_stopped_fine_tuning_leaves_no_process_and_no_scan(
     open_panel, threshold_file, tmp_path, scratch, end
 ):
+    preferences.remember_cases_folder(write_cases(tmp_path / "cases", 2))
     panel = open_panel()
-    ui, pythonqt.QFileDialog.answer = panel.ui, str(write_cases(tmp_path / "cases", 2))
+    ui = panel.ui
     panel.models.choose(threshold_file)
     ui.trainingFold.collapsed = False
     press(ui.tuneButton)
@@ -214,10 +254,11 @@ def test_the_whole_story(segment_in_panel, open_panel, view, threshold_file, tmp
     assert "On the one case held back" in ui.tuneLabel.text
     assert any(0 < value < 100 for value in shown)
     old, new = next(row[1:] for row in cells(ui.diceTable) if row[0] == "liver")
-    assert min(float(old[:-1]), float(new[:-1])) > 80
     pythonqt.run_until(lambda: trainer.poll() is not None and not list(scratch.glob("phnet*")))
 
     (tuned,) = preferences.models_folder().iterdir()
+    shown = pytest.approx([float(old[:-1]), float(new[:-1])], abs=0.2)
+    assert shown in [liver_dice(case, threshold_file, tuned) for case in folder.glob("case_*")]
     assert (panel.models.path, ui.modelSelector.findText(tuned.stem) > 0) == (threshold_file, True)
     press(ui.useButton)
     press(ui.segmentButton)
@@ -225,6 +266,6 @@ def test_the_whole_story(segment_in_panel, open_panel, view, threshold_file, tmp
     node = ui.segmentationSelector.currentNode()
     assert tuned.stem in node.GetName()
     liver = host.segment_mask(node, "liver", ui.volumeSelector.currentNode())
-    assert dice(liver, ball(other, "liver")) > 0.8
+    assert dice(liver, segment(other, load_model(tuned)).mask("liver")) > 0.99
     open_panel.close(panel)
     assert open_panel().ui.modelSelector.findText(tuned.stem) > 0

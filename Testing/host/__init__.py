@@ -5,6 +5,7 @@
 
 import os
 import sys
+import zipfile
 from types import SimpleNamespace
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
@@ -178,7 +179,10 @@ def save_scene(path):
 
 
 def open_scene(path):
-    assert slicer.mrmlScene.ReadFromMRB(str(path), True)
+    with zipfile.ZipFile(path) as bundle:
+        bundle.extractall(folder := path.with_suffix(""))
+    slicer.mrmlScene.SetURL(str(next(folder.rglob("*.mrml"))))
+    assert slicer.mrmlScene.Import()
 
 
 def load_dicom(folder):

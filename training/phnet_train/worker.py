@@ -32,8 +32,13 @@ def _scratch_folder() -> Path:
 
 def _fine_tune(request: Message, progress: Progress) -> Result:
     """Keeps the new model as `target`, and answers with old and new Dice for each organ."""
+    import psutil
+
     from phnet_train.fine_tuning import fine_tune
 
+    # Clicks come first. Two processes that each want every core would slow both many times over.
+    ours = psutil.Process()
+    ours.nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", max(ours.nice(), 15)))
     fields = request.fields
     comparison = fine_tune(
         Path(fields["cases"]),

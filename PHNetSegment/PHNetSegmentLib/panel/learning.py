@@ -54,7 +54,8 @@ class Cases(Section):
         volume = scene.source_volume(node) if node else None
         if volume not in self._is_dicom:
             self._is_dicom = {volume: volume is not None and any(volumes.patient(volume))}
-        ui.folderLabel.text = f"Cases: {self.folder.name}" if self.folder else "No folder yet."
+        ui.folderLabel.text = f"Folder: {self.folder.name}" if self.folder else "No folder yet."
+        ui.trainingFold.visible = bool(volume or self.folder)
         ui.patientBox.visible = volume is not None and not self._is_dicom[volume]
         done = any(row.done for row in self.panel.organs.rows)
         ui.saveButton.enabled = done and not self.busy
@@ -88,7 +89,9 @@ class Tuning(Section):
         ui.tuneProgressBox.visible = running
         ui.tuneProgressBar.value = percent = round(100 * job.done) if job else 0
         title = "Train on your corrections"
-        ui.trainingFold.text = f"{title}: {percent}%" if running else title
+        ui.trainingFold.text = (
+            f"{title}: {percent}%" if running else title + ": new model" * bool(tuned)
+        )
         ui.diceTable.visible = tuned is not None
         ui.useButton.visible = tuned is not None and tuned.model != self.panel.models.path
         text = "Fine-tuning. You can go on working." if running else job.summary if job else ""

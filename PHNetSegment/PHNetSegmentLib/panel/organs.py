@@ -40,18 +40,22 @@ class Organs(Section):
     def picked(self) -> Row | None:
         return next((row for row in self.rows if row.id == self.picked_id), None)
 
+    @property
+    def failure(self) -> str:
+        return self.report if self.message or (self.job and self.job.failed) else ""
+
     def pick(self) -> None:
         if (row := self.ui.organTable.currentRow()) >= 0:
             self.picked_id = self.rows[row].id
             self.panel.review.clear_report()
 
     def tick(self, row: int, column: int) -> None:
-        node, key = self.segmentation, self.rows[row].id
+        node, key, self.message = self.segmentation, self.rows[row].id, ""
         ticked = self._list.is_ticked(row, column)
         if column == DONE:
             self.logic.markDone(node, key, ticked)
             self.panel.review.clear_report()
-        elif key in segments.by_id(node):
+        elif node and key in segments.by_id(node):
             node.CreateDefaultDisplayNodes()
             node.GetDisplayNode().SetSegmentVisibility(key, ticked)
 
@@ -71,7 +75,7 @@ class Organs(Section):
         key = "Mean is in HU for a CT. Extent is width, depth and height."
         if any(row.measurement and row.measurement.status == "cut" for row in self.rows):
             key += " Cut: the scan's edge or the region leaves a part out."
-        say(ui.measureLabel, self.report or key)
+        say(ui.measureLabel, key)
 
     def store(self, settings: Node) -> None:
         settings.SetParameter("Organ", self.picked_id)

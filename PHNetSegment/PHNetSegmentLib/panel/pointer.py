@@ -95,7 +95,7 @@ class _Trail:
         mapper.SetInputConnection(glyphs.GetOutputPort())
         self._actor.SetMapper(mapper)
         self._actor.GetProperty().SetColor(colour)
-        self._actor.GetProperty().SetPointSize(4)
+        self._actor.GetProperty().SetPointSize(6)
         self._renderer = view.renderWindow().GetRenderers().GetFirstRenderer()
         self._renderer.AddViewProp(self._actor)
 

@@ -129,8 +129,8 @@ class Review(Section):
         ui.nextButton.enabled = left > 0
         lead(ui.nextButton, left > 0)
         ui.doubtCheck.checked = doubt.is_shown(node)
-        ui.threeDCheck.checked = surfaces.are_shown(node)
-        say(ui.hintLabel, self.report or self._hint())
+        ui.threeDCheck.checked = surfaces.are_visible(node)
+        say(ui.hintLabel, self.report or self.panel.organs.failure or self._hint())
 
     def _hint(self) -> str:
         rows, picked = self.panel.organs.rows, self.panel.organs.picked

@@ -69,15 +69,21 @@ class Section:
 
     @contextmanager
     def acting(self) -> Iterator[None]:
-        """Run a slot's work, show what goes wrong, which Qt would swallow, and redraw."""
+        """Run a slot's work, and redraw."""
         try:
-            with slicer.util.tryWithErrorDisplay("PHNetSegment met an unexpected error."):
-                try:
-                    yield
-                except PHNetError as error:
-                    self.message = str(error)
+            with self.reporting():
+                yield
         finally:
             self.panel.refresh()
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Show what goes wrong, which Qt would swallow."""
+        with slicer.util.tryWithErrorDisplay("PHNetSegment met an unexpected error."):
+            try:
+                yield
+            except PHNetError as error:
+                self.message = str(error)
 
     def has_packages(self, needs: installer.Needs = installer.TO_SEGMENT) -> bool:
         """Install what is missing, if the user agrees."""

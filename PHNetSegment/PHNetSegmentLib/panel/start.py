@@ -48,11 +48,11 @@ class Start(Section):
             self.ui.segmentationSelector.setCurrentNode(None)
 
     def segmentation_changed(self) -> None:
-        if slicer.mrmlScene.IsBatchProcessing():
+        if self.panel.restoring or slicer.mrmlScene.IsBatchProcessing():
             return
         doubt.show(None)
         if node := self.segmentation:
-            scene.show_alone(node)
+            scene.show_alone(node, scene.segmentations())
             if (source := scene.source_volume(node)) and source is not self.volume:
                 self.ui.volumeSelector.setCurrentNode(source)
 
@@ -84,7 +84,7 @@ class Start(Section):
     def link(self) -> None:
         self.message = ""
         if volume := ask_scan(self.segmentation, self.volume):
-            if segments.snapshot(self.segmentation, volume).layers:
+            if not segments.is_blank(self.segmentation):
                 segments.check_made_on(self.segmentation, volume)
             scene.set_source_volume(self.segmentation, volume)
 
@@ -128,15 +128,19 @@ class Start(Section):
             self.ui.segmentationSelector.setCurrentNode(settings.GetNodeReference("Segmentation"))
 
     def _choose_segmentation(self) -> None:
-        """A new result, or else the last one of the scan."""
-        selector = self.ui.segmentationSelector
+        """A new result, or else the scan's last one. The user may have gone on to another scan."""
+        own = scene.segmentations_of(self.volume)
         if self.job and (node := self.job.node) and node is not self._shown:
             self._shown = node
-            if source := scene.source_volume(node):
-                doubt.show(None)
-                scene.show(node, source)
-                self.ui.volumeSelector.setCurrentNode(source)
-                selector.setCurrentNode(node)
-        elif self.segmentation is None and (own := scene.segmentations_of(self.volume)):
-            shown = [node for node in own if node.GetDisplayVisibility()]
-            selector.setCurrentNode((shown or own)[-1])
+            if node not in own:
+                node.SetDisplayVisibility(False)
+                return
+            scene.show(node, self.volume)
+        elif self.segmentation is None and own:
+            node = ([one for one in own if one.GetDisplayVisibility()] or own)[-1]
+        else:
+            return
+        self.ui.segmentationSelector.setCurrentNode(node)
+        if self.panel.entered:
+            doubt.show(None)
+            scene.show_alone(node, scene.segmentations())

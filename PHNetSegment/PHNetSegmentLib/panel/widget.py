@@ -28,7 +28,8 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def setup(self) -> None:
         super().setup()
         self.entered = self.refreshing = self.installed = False
-        self._restoring = True  # the scene's settings are newer than the widgets'
+        self._stale = True  # something has changed since the last redraw
+        self.restoring = True  # the scene's settings are newer than the widgets'
         self._watched: dict[Node, int] = {}  # each with its observer
         self.logic = PHNetSegmentLogic()
         self.form = slicer.util.loadUI(str(resource("UI", "PHNetSegment.ui")))
@@ -43,7 +44,7 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             *(self.start, self.models, self.options, self.organs),
             *(self.review, self.export, self.cases, self.tuning),
         )
-        self.start.on(self.timer, "timeout()", self.onTick)
+        self.timer.connect("timeout()", self.onTick)
         mrml, modified = slicer.mrmlScene, vtk.vtkCommand.ModifiedEvent
         self.addObserver(scene.selection(), modified, self.onSelectionChanged)
         self.addObserver(pointer.interaction(), modified, self.wake)
@@ -75,33 +76,48 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.logic.cleanup()
 
     def onTick(self) -> None:
-        if not slicer.mrmlScene.IsBatchProcessing():
-            self._restore()
-            self.logic.poll()
+        """Most ticks bring nothing, and so redraw nothing."""
+        try:
+            with self.start.reporting():
+                if not slicer.mrmlScene.IsBatchProcessing():
+                    self._restore()
+                    stale, self._stale = self._stale, True  # and stays so if the poll fails
+                    self._stale = self.logic.poll() or stale
+        finally:
+            if self._stale:
+                self.refresh()
+            self._keep_ticking()
 
     def onSelectionChanged(self, caller: object, event: object) -> None:
         with self.start.acting():
             self.start.follow_active_volume()
 
     def onSceneLoading(self, caller: object, event: object) -> None:
-        self._restoring = True
+        self.restoring = True
+        self.wake()
 
     def wake(self, caller: object = None, event: object = None) -> None:
         """Redraw once the scene's change is complete."""
-        if not self.refreshing and (not self.timer.active or self.timer.interval > _SOON_MS):
-            self.timer.start(_SOON_MS)
+        if not self.refreshing:
+            self._stale = True
+            self._keep_ticking()
 
     def refresh(self) -> None:
         if self.refreshing:
             return
-        if not self._restoring and not slicer.mrmlScene.IsBatchProcessing():
+        self._stale = self.restoring or slicer.mrmlScene.IsBatchProcessing()
+        if not self._stale:
             self.refreshing = True
             try:
                 self._redraw()
             finally:
                 self.refreshing = False
-        if self.logic.waiting or self._restoring:
-            self.wake()
+        self._keep_ticking()
+
+    def _keep_ticking(self) -> None:
+        if self.logic.waiting or self._stale:
+            if not self.timer.active or self.timer.interval > _SOON_MS:
+                self.timer.start(_SOON_MS)
         elif self.logic.fineTuning.runner.waiting and not self.timer.active:
             self.timer.start(_WHILE_TUNING_MS)
 
@@ -115,13 +131,13 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._watch(self.start.segmentation, self.start.volume)
 
     def _restore(self) -> None:
-        if self._restoring:
+        if self.restoring:
             try:
                 for section in self.sections:
                     with section.acting():
                         section.restore(self.logic.getParameterNode())
             finally:
-                self._restoring = False
+                self.restoring = False
             self.refresh()
 
     def _watch(self, *nodes: Node | None) -> None:

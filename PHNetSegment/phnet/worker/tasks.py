@@ -100,7 +100,7 @@ class Tasks:
     def measure(self, request: Message, progress: Progress) -> Result:
         """Answers with a row for each segment, by its ID."""
         scan, segments = self.scan.even, _segments(request)
-        rows = {}
+        rows: dict[str, object] = {}
         for start in range(0, len(segments), 255):
             batch = enumerate(segments[start : start + 255], 1)
             organs = [(segment, Organ(n, str(start + n - 1), (0, 0, 0))) for n, segment in batch]
