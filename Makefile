@@ -11,7 +11,7 @@ demo: $(VENV)/.base $(SAMPLE)
 	@echo "Open demo/preview.png, or load the two other files of demo/ in Slicer."
 
 test: $(VENV)/.dev $(SAMPLE)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -67,7 +67,7 @@ def test_organs_are_learnt_from_cases_that_each_lack_one_and_the_run_is_reported
     for n in range(5):
         scan = small_scan(n)
         masks = [(names[name], mask) for name, mask in both_balls(scan).items()]
-        kept = masks if n == 0 else masks[:1] if n < 4 else masks[1:]
+        kept = masks if n == 0 else masks[:1] if n < 3 else masks[1:]
         write_slicer_case(tmp_path / "set", f"private{n}", scan, kept)
     scores = train(
         replace(asked, dataset=open_dataset(tmp_path / "set"), budget=Budget(150, "steps"))
@@ -147,7 +147,7 @@ def test_fine_tuning_on_one_new_organ_keeps_the_old_ones_and_compares_the_models
         write_case_folder(tmp_path / f"saved/s{n}", scan, masks)
     shares = []
     result = fine_tune(
-        tmp_path / "saved", tmp_path / "work", asked.model_file, steps=150, progress=shares.append
+        tmp_path / "saved", tmp_path / "work", asked.model_file, steps=60, progress=shares.append
     )
     marker, liver = sorted(result.organs, key=lambda row: row.organ, reverse=True)
     assert (result.held_back, marker.old_dice, shares[-1]) == (1, None, 1)

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Add head-and-neck scans to the abdomen data set, as examples of nothing to find.
 
-Without them, a model takes a brain for a liver. The source is OpenKBP's training patients, whose
-volumes are CSV lists of the voxels that are not empty. See docs/training.md.
+Without them, a model takes a brain for a liver. The source is OpenKBP's training patients.
+See docs/training.md.
 """
 
 import json
@@ -10,15 +10,15 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from phnet.cli.running import new_app, run
 from phnet.errors import PHNetError
 from phnet.files import check_target, writing
 from phnet.io import nifti
 from phnet.volume import Volume
+from phnet_train.data import openkbp
 
-SCANS, SIDE = 24, 128
+SCANS = 24
 BELOW_THE_JAW_MM = 40  # well above the aortic arch, which these scans have no label for
 CREDIT = " Head-and-neck scans, as examples of no organ: Babier et al. 2021, OpenKBP (MIT licence)."
 
@@ -49,19 +49,10 @@ def add_heads(abdomen: Path, clone: Path, output: Path) -> None:
 
 
 def read_head(patient: Path) -> Volume:
-    """The stored axes run to the back, the left and the feet; stored values are HU + 1000."""
-    back_mm, left_mm, down_mm = np.loadtxt(patient / "voxel_dimensions.csv")
-    places, values = read_columns(patient / "ct.csv", 2)
-    voxels = np.full(SIDE**3, -1000, np.int16)
-    voxels[places.astype(int)] = values.clip(0, 4095) - 1000
-    chin = (read_columns(patient / "Mandible.csv", 1)[0] % SIDE).max()
-    kept = int(chin + BELOW_THE_JAW_MM / down_mm)
-    by_slice = voxels.reshape(SIDE, SIDE, SIDE).transpose(2, 0, 1)[:kept]
-    return Volume(by_slice, np.diag([-left_mm, -back_mm, -down_mm, 1]))
-
-
-def read_columns(path: Path, count: int) -> NDArray[np.float64]:
-    return np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(count), ndmin=2).T
+    scan = openkbp.read_ct(patient)
+    chin = np.flatnonzero(openkbp.read_organ(patient, "Mandible").voxels.any(axis=(1, 2)))[-1]
+    kept = int(chin + BELOW_THE_JAW_MM / scan.grid.spacing_mm[0])
+    return Volume(scan.voxels[:kept], scan.ijk_to_ras)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ class Patches:
     def __init__(
         self, scans: Sequence[TrainingScan], classes: int, plan: Plan, device: torch.device
     ) -> None:
-        self.scans, self.classes, self.plan, self.device = scans, classes, plan, device
+        self.scans, self.classes, self.plan, self.device = list(scans), classes, plan, device
         holders = {n: [scan for scan in scans if n in scan.present] for n in range(1, classes)}
         self._holders = [(n, some) for n, some in holders.items() if some]
         self._empty = [scan for scan in scans if not scan.present]

@@ -86,7 +86,7 @@ def train_with(
         learner.start_from(request.start)
     del tensors
     patches = _patches(setup, device)
-    if before is None:
+    if before is None and validate:  # a study's variants all train for the same time
         state = replace(state, overhead=team.largest(time.monotonic() - started)[0])
     judge = Judge(request, setup.dataset, setup.validation if validate else [])
     where = f"the {device.type}" + f" in {team.size()} processes" * (team.size() > 1)

@@ -111,7 +111,8 @@ def _begun(request: Request, plan: Plan, training: list[Case]) -> RunState:
         save_model(request.start, request.folder / FIRST_MODEL)
     logger.info("Plan: %s", json.dumps(asdict(plan)))
     preset = request.preset or (request.changes or {}).get("preset", "fast")
-    earlier, digest = request.start and request.start.description, request.dataset.digest(training)
+    earlier = request.start.description if request.start else None
+    digest = request.dataset.digest(training)
     return RunState(plan, request.budget_for(plan), request.fold, digest, earlier, preset=preset)
 
 

@@ -36,7 +36,7 @@ class Judge:
         if state.seconds < _LEAST_SECONDS:
             return state
         started, earlier, count, seconds = time.monotonic(), state.validations, 0, 0.0
-        cases, scores = self.cases[: earlier[0].cases] if earlier else self.cases, []
+        cases, scores = self.cases[: earlier[0].cases] if earlier else self.cases, list[Score]()
         while count < len(cases) and (earlier or seconds < _SHARE * state.seconds):
             some = cases[count : count + team.size()]
             scores, count = scores + self.scores(model, some), count + len(some)

@@ -63,7 +63,7 @@ def read_named(
 def _paint(pieces: list[tuple[Organ, Box, Mask]], on: Segmentation) -> tuple[tuple[str, str], ...]:
     names, overlaps = {organ.label: organ.name for organ in on.organs}, set()
     for organ, box, mask in sorted(pieces, key=lambda piece: -np.count_nonzero(piece[2])):
-        beneath = np.flatnonzero(np.bincount(on.voxels[box][mask]))
+        beneath = np.flatnonzero(np.bincount(on.voxels[box][mask])).tolist()
         overlaps |= {(organ.name, names[n]) for n in beneath if n not in (0, organ.label)}
         on.voxels[box][mask] = organ.label
     return tuple(sorted(overlaps))

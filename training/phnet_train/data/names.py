@@ -116,4 +116,4 @@ def _near_miss(one: str, other: str, with_one: set[str], with_other: set[str]) -
         for name, side in zip((one, other), sides, strict=True)
     ]
     same_letters = sorted(name_key(one)) == sorted(name_key(other))
-    return same_letters or SequenceMatcher(None, *plain).ratio() >= _ALIKE
+    return same_letters or SequenceMatcher(None, plain[0], plain[1]).ratio() >= _ALIKE
