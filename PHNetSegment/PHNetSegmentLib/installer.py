@@ -33,7 +33,7 @@ TO_FINE_TUNE: Needs = {
     **{"tensorboardX": "2.6", "protobuf": "3.20", "psutil": "5.9"},
 }
 TO_EXPORT: Mapping[str, Needs] = {
-    "seg.nrrd": {},
+    "seg.nrrd": {"isal": _NIFTI["isal"]},
     "nii.gz": _NIFTI,
     "organs": _NIFTI,
     "seg.dcm": {"pydicom": "3", "highdicom": "0.26"},

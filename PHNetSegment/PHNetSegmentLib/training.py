@@ -45,7 +45,8 @@ def start_saving(
     number, name = volumes.patient(volume_node)
     snapshot = segments.snapshot(node, volume_node, list(done))
     for segment in snapshot.segments:
-        if segment.own and any(_mentions(segment.name, one) for one in (number, name, patient)):
+        typed = segment.own or segment.name != segment.id
+        if typed and any(_mentions(segment.name, one) for one in (number, name, patient)):
             raise PHNetError(f"The name {segment.name} would give the patient away. Rename it.")
     further, places = segmenting.as_channels(channels)
     fields = {

@@ -1,5 +1,6 @@
 """The real panel and .ui file, clicked as a user would."""
 
+import os
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -10,6 +11,8 @@ import slicer
 import host
 import PHNetSegment
 from host import pythonqt
+from host.packages import hiding_all_but
+from phnet.io import WRITERS
 from phnet.model.catalogue import bundled_models
 from PHNetSegmentLib import installer
 
@@ -146,6 +149,13 @@ def test_the_stand_in_is_as_strict_as_pythonqt(open_panel):
         label.setText(text="a")
     with pytest.raises(AttributeError):
         label.mine = 1
+
+
+@pytest.mark.parametrize("format", installer.TO_EXPORT)
+def test_what_is_installed_for_a_format_is_all_that_its_writer_needs(root, tmp_path, format):
+    environment = os.environ | {"PYTHONPATH": hiding_all_but(installer.TO_EXPORT[format], tmp_path)}
+    command = [sys.executable, "-c", f"import phnet.io.{WRITERS[format]}"]
+    subprocess.run(command, cwd=root / "PHNetSegment", env=environment, check=True)
 
 
 def test_a_failed_installation_says_what_to_do(open_panel, phantom_file, monkeypatch):

@@ -354,6 +354,26 @@ def test_settings_and_corrections_survive_a_saved_scene(
     assert host.segment_at(node, IN_TOP) == []  # the saved click still holds
 
 
+def test_a_scene_with_a_lost_model_and_unreadable_notes_still_opens(
+    segment_in_panel, volume, threshold_file, tmp_path
+):
+    (model := tmp_path / "mine.safetensors").write_bytes(threshold_file.read_bytes())
+    panel, node = segment_in_panel(model)
+    node.SetAttribute("PHNetSegment.Organs", "[[0]]")
+    node.RemoveAttribute("PHNetSegment.DoubtfulPlaces")
+    node.GetSegmentation().GetSegment("liver").SetTag("PHNetSegment.Clicks", "{")
+    host.save_scene(tmp_path / "scene.mrb")
+    slicer.mrmlScene.Clear(False)
+    panel.ui.modelSelector.currentIndex = 0
+    model.unlink()
+    host.open_scene(tmp_path / "scene.mrb")
+    host.settle(panel)
+    assert "mine.safetensors, is not here" in panel.ui.statusLabel.text
+    node = panel.ui.segmentationSelector.currentNode()
+    panel.logic.correct(node, "liver", remove=[IN_TOP])
+    assert host.segment_at(node, IN_TOP) == []
+
+
 def test_closing_the_scene_or_removing_the_scan_is_harmless(segment_in_panel, volume, view):
     panel, _ = segment_in_panel()
     press(panel.ui.removeButton)

@@ -3,19 +3,18 @@
 import csv
 import gzip
 import hashlib
-from importlib import metadata
 
 import nibabel
 import numpy as np
 import psutil
 import pytest
 import slicer
-from packaging.requirements import Requirement
 
 import host
 from dicom_phantoms import GEOMETRIES, save, slices
 from host import pythonqt
 from host.editing import add_own_segment
+from host.packages import hiding_all_but
 from host.pythonqt import cells, click_cell, press
 from phantoms import ORGANS, ball, dice, phantom, ras_of_voxels, save_nifti
 from phnet import PHNetError, Segmentation, load_model, read_volume, segment
@@ -23,19 +22,6 @@ from phnet.cases import save_case
 from phnet_train.data.dataset import open_dataset
 from PHNetSegmentLib import installer, preferences
 from PHNetSegmentLib.panel.organs import DONE
-
-IN_SLICER = (
-    "numpy",
-    "scipy",
-    "SimpleITK",
-    "pillow",
-    "packaging",
-    "pyparsing",
-    "python-dateutil",
-    "six",
-    "setuptools",
-    "typing-extensions",
-)
 
 
 def groups(folder):
@@ -79,6 +65,10 @@ def test_a_case_has_no_patient_detail_and_a_patients_scans_stay_together(
         content += str(path.relative_to(folder)).encode()
         assert [detail for detail in details if detail.encode() in content] == []
 
+    node.GetSegmentation().GetSegment("liver").SetName("liver of Prüfkörper")
+    with pytest.raises(PHNetError, match="give the patient away"):
+        logic.startSavingCase(node, folder)
+    logic.markDone(node, "liver", False)
     add_own_segment(node, volume, "Prüfkörper's cyst", np.s_[1:3, 5:10, 5:15])
     logic.markDone(node, "Prüfkörper's cyst")
     with pytest.raises(PHNetError, match="give the patient away"):
@@ -145,28 +135,10 @@ def test_a_folder_that_cannot_take_the_case_is_left_as_it_is(tmp_path, fault):
     assert sorted(folder.rglob("*")) == before
 
 
-def needed_by(name):
-    for need in map(Requirement, metadata.requires(name) or ()):
-        if not need.marker or need.marker.evaluate({"extra": ""}):
-            yield from (need.name.replace("_", "-"), *needed_by(need.name))
-
-
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
-    """The temporary folder of the processes that start from now on. They also find no package but
-    those that Slicer has, or that the panel installs.
-    """
-    wanted = {*IN_SLICER, *installer.TO_SEGMENT, *installer.TO_FINE_TUNE, *needed_by("torch")}
-    hidden = [
-        module
-        for module, names in metadata.packages_distributions().items()
-        if not {name.lower().replace("_", "-") for name in names} & {n.lower() for n in wanted}
-        and not module.startswith(("_", "phnet"))
-    ]
-    (tmp_path / "sitecustomize.py").write_text(
-        f"import sys; sys.modules.update(dict.fromkeys({hidden}))"
-    )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    """The temporary folder of the processes that start from now on, with Slicer's packages."""
+    monkeypatch.setenv("PYTHONPATH", hiding_all_but(installer.TO_FINE_TUNE, tmp_path))
     (folder := tmp_path / "scratch").mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
     return folder

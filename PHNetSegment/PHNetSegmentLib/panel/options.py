@@ -91,7 +91,7 @@ class Options(Section):
 
     def _follow_the_model(self) -> None:
         description = self.panel.models.description
-        if description is not self._described:
+        if description != self._described:
             self._described = description
             self.ui.organChoices.clear()
             self.ui.organChoices.addItems(list(description.labels) if description else [])

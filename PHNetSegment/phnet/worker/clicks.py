@@ -11,7 +11,7 @@ from phnet.correction.edit import edit_for
 from phnet.errors import PHNetError
 from phnet.volume import Grid, Volume, box_around
 from phnet.worker.lattices import moved_to, part_on
-from phnet.worker.segments import Segment, index_in
+from phnet.worker.segments import Segment, index_in, mask_of
 
 
 def changes_for(
@@ -42,7 +42,8 @@ def changes_for(
         if click.add and not target.holds(click, layers)
     ]
     mask = _union([target], layers, grid)
-    edit = edit_for(scan, mask, new, [*theirs, *own], _union(locked, layers, grid))
+    barred = _union(locked, layers, grid) if any(click.add for click in new) else None
+    edit = edit_for(scan, mask, new, [*theirs, *own], barred)
     before = moved_to(mask, grid.cropped(edit.box))
     change = _trimmed(edit.mask.astype(np.int8) - before.voxels, before.grid)
     changes = {target.id: change} if change else {}
@@ -72,12 +73,13 @@ def _permitted(
 
 def _union(segments: Sequence[Segment], layers: Sequence[Volume], grid: Grid) -> Volume:
     """The segments' voxels on a box of the grid."""
-    masks = filter(None, (segment.mask(layers) for segment in segments))
+    values = ([one.value for one in segments if one.layer == n] for n in range(len(layers)))
+    masks = filter(None, map(mask_of, layers, values))
     parts = [(grid.box_covering(m.grid), part) for m in masks if (part := part_on(m, grid))]
     if len(parts) == 1:
         return parts[0][1]
     union = Volume(np.zeros(grid.shape if parts else (1, 1, 1), bool), grid.ijk_to_ras)
-    for box, part in parts:  # pages that are never touched cost nothing
+    for box, part in parts:
         union.voxels[box] |= part.voxels
     return union
 

@@ -31,20 +31,25 @@ class Segment:
         """Whether a neighbour's correction must leave it alone."""
         return self.done or self.own
 
-    def mask(self, layers: Sequence[Volume]) -> Volume | None:
-        """Its voxels in the smallest box, or None if it has none."""
-        if self.layer is None:
-            return None
-        whole = Volume(layers[self.layer].voxels == self.value, layers[self.layer].ijk_to_ras)
-        box = box_around(whole.voxels)
-        return whole.cropped(box) if box else None
-
     def holds(self, click: Click, layers: Sequence[Volume]) -> bool:
         """Whether the clicked place is in the segment now."""
         if self.layer is None:
             return False
         index = index_in(layers[self.layer].grid, click)
         return index is not None and bool(layers[self.layer].voxels[index] == self.value)
+
+
+def mask_of(layer: Volume, values: Sequence[int]) -> Volume | None:
+    """A layer's voxels that have these values, in the smallest box, or None if there are none."""
+    if not values:
+        return None
+    mask = np.empty(layer.voxels.shape, bool)
+    for labels, plane in zip(layer.voxels, mask, strict=True):  # a slice stays in the cache
+        np.equal(labels, values[0], out=plane)
+        for value in values[1:]:
+            plane |= labels == value
+    box = box_around(mask)
+    return Volume(mask, layer.ijk_to_ras).cropped(box) if box else None
 
 
 def index_in(grid: Grid, click: Click) -> tuple[int, ...] | None:
@@ -60,7 +65,8 @@ def on_grid(
     members: list[list[tuple[Segment, Organ]]] = [[]]
     for segment, organ in organs:
         n = 0
-        if (mask := segment.mask(layers)) and (part := part_on(mask, grid)):
+        mask = None if segment.layer is None else mask_of(layers[segment.layer], [segment.value])
+        if mask and (part := part_on(mask, grid)):
             box = grid.box_covering(mask.grid)
             free = (n for n, labels in enumerate(arrays) if not labels[box][part.voxels].any())
             if (n := next(free, len(arrays))) == len(arrays):
