@@ -25,6 +25,7 @@ from phnet.inference.suitability import require_hounsfield_units
 from phnet.io import nifti, organ_files, read_volume
 from phnet.io.export import Export
 from phnet.organs import name_key
+from phnet.tables import read_columns
 from phnet.volume import Segmentation, Volume
 
 _ENDING = ".nii.gz"
@@ -112,15 +113,7 @@ def _organs_in(case: Path) -> list[str]:
 
 
 def _read_groups(path: Path) -> dict[str, str]:
-    if not path.exists():
-        return {}
-    try:
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            return {row["case"]: row["group"] for row in csv.DictReader(file)}
-    except (OSError, KeyError, ValueError, csv.Error) as error:
-        raise PHNetError(
-            f"Cannot read {path}. It must be UTF-8 with commas, and the columns case and group."
-        ) from error
+    return {row[0]: row[1] for row in read_columns(path, "case", "group")} if path.exists() else {}
 
 
 def _write_groups(path: Path, groups: dict[str, str]) -> None:

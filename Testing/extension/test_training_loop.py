@@ -125,9 +125,9 @@ def test_a_folder_that_cannot_take_the_case_is_left_as_it_is(tmp_path, fault):
     elif fault == "layout":
         (folder / "imagesTr").mkdir()
     else:
-        (folder / "groups.csv").write_text("case;group\na;b\n")
+        (folder / "groups.csv").write_text("scan,patient\na,b\n")
     before = sorted(folder.rglob("*"))
-    cause = {"kind": "are CT, and this one is MR", "layout": "another layout", "groups": "commas"}
+    cause = {"kind": "are CT, and this one is MR", "layout": "another layout", "groups": "columns"}
     with pytest.raises(PHNetError, match=cause[fault]):
         save_case(
             folder, scan, [Segmentation(np.zeros_like(scan.voxels, "u1"), scan.ijk_to_ras, ORGANS)]
