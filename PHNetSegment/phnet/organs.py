@@ -92,8 +92,7 @@ def _code_in(text: str) -> Code | None:
 
 
 def side_in(name: str) -> Side | None:
-    words = name_words(name)
-    return next((side for side in SIDES if side in words or words[1:][-1:] == [side[0]]), None)
+    return next((side for side in SIDES if side in name_words(name)), None)
 
 
 # Each is one connected piece in a patient. Neighbours have colours that are easy to tell apart.
@@ -119,8 +118,11 @@ _LONG = ("aorta", "esophagus", "mandible", "pancreas", "spinal_cord", "stomach")
 
 
 def name_words(name: str) -> list[str]:
-    """In lower case, with any side last."""
-    words = re.split(r"[\s_-]+", unicodedata.normalize("NFC", name).strip().lower())
+    """In lower case, with any side spelt out and last."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFC", name).strip())
+    words = re.split(r"[\s_-]+", spaced.lower())
+    if len(words) > 1:
+        words[-1] = {"l": "left", "r": "right"}.get(words[-1], words[-1])
     return sorted(words, key=lambda word: word in SIDES)
 
 

@@ -1,4 +1,4 @@
-"""Tables as CSV that a spreadsheet opens safely."""
+"""Tables as CSV, to and from spreadsheets."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from phnet.errors import PHNetError
 from phnet.files import writing
 
 Cell = str | float | None
@@ -27,3 +28,21 @@ def _cell(value: Cell) -> Cell:
         first = value.lstrip()[:1]
         return f"'{value}" if first and first in "=+-@0123456789" else value
     return None if value is None or math.isnan(value) else round(value, 3)
+
+
+def read_columns(path: Path, *names: str) -> list[tuple[str, ...]]:
+    """These columns of a table as a spreadsheet saves it. Its header may follow a title."""
+    try:
+        lines = path.read_text("utf-8-sig").splitlines()
+        for delimiter in ",;\t":
+            table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+            rows = ([cell.strip() for cell in row] for row in table)
+            for header in ([cell.lower() for cell in row] for row in rows):
+                if set(names) <= set(header):
+                    cells = (dict(zip(header, row, strict=False)) for row in rows if any(row))
+                    return [tuple(row.get(name, "") for name in names) for row in cells]
+    except UnicodeDecodeError as error:
+        raise PHNetError(f'{path} is not UTF-8. Save it as "CSV UTF-8".') from error
+    except (OSError, csv.Error) as error:
+        raise PHNetError(f"Cannot read {path}: {error}.") from error
+    raise PHNetError(f"{path} needs the columns {' and '.join(names)}.")

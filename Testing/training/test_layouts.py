@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import nibabel
 import numpy as np
 import pytest
+import torch
 
 from named_sets import (
     both_balls,
@@ -16,12 +18,15 @@ from named_sets import (
     write_segments,
     write_slicer_case,
 )
-from phantoms import ball, save_nifti, write_dataset
+from phantoms import ORGANS, ball, save_nifti, write_dataset
 from phnet import PHNetError, Volume, read_volume
 from phnet_train.cli.train import main as train_main
 from phnet_train.data.check import check, summary
 from phnet_train.data.dataset import open_dataset
 from phnet_train.evaluation import score
+from phnet_train.loss import dice_and_cross_entropy
+from phnet_train.patches import Patches
+from phnet_train.setting_up import set_up
 from phnet_train.workplace import working_in
 
 SCAN = small_scan(0)
@@ -61,7 +66,7 @@ def declare(folder, **values):
     ],
 )
 def test_slicers_files_are_paired_as_people_keep_them(tmp_path, scan_name, mask_name):
-    for n, name in enumerate(["a.1", "é 病"]):
+    for n, name in enumerate(["a.1_0007", "é 病"]):
         scan, path = small_scan(n), tmp_path / scan_name.format(name)
         (write_nrrd if path.suffix == ".nrrd" else save_nifti)(scan, path)
         segments = list(both_balls(scan).items())[:: 1 - 2 * n]  # so their values differ by case
@@ -70,7 +75,7 @@ def test_slicers_files_are_paired_as_people_keep_them(tmp_path, scan_name, mask_
         (tmp_path / "draft.nrrd").rename(target)
         (target.parent / f"._{target.name}").write_text("from macOS")
     dataset = open_dataset(tmp_path)
-    assert [case.name for case in dataset.cases("Tr")] == ["a.1", "é 病"]
+    assert [case.name for case in dataset.cases("Tr")] == ["a.1_0007", "é 病"]
     assert dataset.channels == ("CT",)
     assert all(map(holds_the_balls, read_all(tmp_path)))
 
@@ -85,11 +90,12 @@ def test_a_folder_a_case_is_read_with_its_masks_below_or_beside_the_scan(tmp_pat
 
 
 def test_folders_named_as_held_out_are_never_trained_on(tmp_path):
-    for part, count in (("train", 3), ("validation", 2), ("Test", 1)):
+    for part, count in (("train", 4), ("validation_set", 1), ("External Test", 1), ("holdout", 1)):
         write_case_folders(tmp_path / part, count)
+    (tmp_path / "meta.csv").write_text("image_id;age;split\ns2;50;train\ns3;60;test", "utf-8-sig")
     dataset = open_dataset(tmp_path)
     assert {case.scan_paths[0].parents[1].name for case in dataset.cases("Tr")} == {"train"}
-    assert (len(dataset.cases("Tr")), len(dataset.cases("Ts"))) == (3, 3)
+    assert (len(dataset.cases("Tr")), len(dataset.cases("Ts"))) == (3, 4)
 
 
 @pytest.mark.parametrize("layout", ["folders", "slicer"])
@@ -154,7 +160,7 @@ def test_case_and_spacing_are_ignored_and_segments_of_one_name_are_joined(tmp_pa
 
 
 def test_near_misses_are_listed_and_a_rename_map_settles_them(tmp_path):
-    names = ["Lesion", "lesion", "Segment_1", "lesions", "leison", "Lesion 2"]
+    names = ["Lesion", "lesion", "Segment_1", "lesions", "leison", "Lesion 2", "lesion final"]
     for n, name in enumerate(names):
         write_slicer_case(tmp_path, f"c{n}", SCAN, [(name, LIVER), ("scratch", KIDNEY)])
     with pytest.raises(PHNetError) as error:
@@ -164,7 +170,7 @@ def test_near_misses_are_listed_and_a_rename_map_settles_them(tmp_path):
     rename = {"Segment_1": "lesion", "leison": "lesion", "lesion*": "lesion", "scratch": None}
     declare(tmp_path, rename=rename)
     assert [organ.name for organ in open_dataset(tmp_path).organs] == ["lesion"]
-    assert [np.count_nonzero(c.mask.voxels) for c in read_all(tmp_path)] == [LIVER.sum()] * 6
+    assert [np.count_nonzero(c.mask.voxels) for c in read_all(tmp_path)] == [LIVER.sum()] * 7
 
 
 @pytest.mark.parametrize("names", [("parotid_left", "parotid_right"), ("Parotid_L", "Parotid_R")])
@@ -279,3 +285,68 @@ def test_files_that_slicer_wrote_make_a_case(root, tmp_path):
     (case,) = read_all(tmp_path)
     assert case.overlaps
     assert case.scan.voxels[case.mask.mask("right lung")].mean() < -500
+
+
+def test_a_label_map_beside_the_scan_is_never_a_channel(tmp_path):
+    folder = write_case_folders(tmp_path / "set")
+    for n in range(3):
+        labels = Volume(
+            both_balls(small_scan(n))["liver"].astype(np.uint8), small_scan(n).ijk_to_ras
+        )
+        save_nifti(labels, folder / f"s{n}/combined_labels.nii.gz")
+    assert "Channels: CT." in summary_of(folder)
+    for path in folder.glob("*/combined_labels.nii.gz"):
+        path.rename(path.with_name("truth.nii.gz"))
+    with pytest.raises(PHNetError, match="s0: One of its scans looks like a label map"):
+        summary_of(folder)
+
+
+def test_channels_are_ordered_by_their_roles_and_not_their_series_numbers(tmp_path):
+    for name, numbers in (("a", (3, 4)), ("b", (9, 10))):
+        write_segments(tmp_path / name / "Segmentation.seg.nrrd", SCAN, [("liver", LIVER)])
+        for gain, number in enumerate(numbers, 1):
+            write_nrrd(as_mr(SCAN, gain), tmp_path / name / f"{number} Ax T{gain} FS.nrrd")
+    assert open_dataset(tmp_path).channels == ("T1", "T2")
+    assert [case.scan.voxels.max() for case in read_all(tmp_path)] == [500, 500]
+
+
+def test_no_cases_name_becomes_an_organs(tmp_path):
+    for name in ("Name_A", "Name_B", "Name_C"):
+        write_case_folder(tmp_path / "own" / name, SCAN, {f"{name}_liver_mask": LIVER})
+        write_case_folder(tmp_path / "other" / name[-1].lower(), SCAN, {f"{name * 2} liver": LIVER})
+    assert [organ.name for organ in open_dataset(tmp_path / "own").organs] == ["liver"]
+    with pytest.raises(PHNetError, match="No two cases have a mask of one name"):
+        read_all(tmp_path / "other")
+
+
+def test_names_are_checked_against_those_of_a_model_that_is_fine_tuned(tmp_path):
+    write_case_folder(tmp_path / "a", SCAN, {"Kidney_L": KIDNEY, "liver tumour": LIVER})
+    kept = open_dataset(tmp_path).keeping(ORGANS)
+    assert [organ.name for organ in kept.organs] == ["liver", "kidney_left", "liver tumour"]
+    assert not kept.training.faults
+    write_case_folder(tmp_path / "b", SCAN, {"livver": LIVER})
+    with pytest.raises(PHNetError, match="may be the model's 'liver'"):
+        open_dataset(tmp_path).keeping(ORGANS).cases("Tr")
+
+
+def test_an_uncontoured_lesion_may_lie_within_a_contoured_organ(asked, tmp_path):
+    tumour = LIVER & np.roll(LIVER, 4, axis=2)
+    write_case_folder(tmp_path / "set/a", SCAN, {"liver": LIVER, "tumour": tumour})
+    write_case_folder(tmp_path / "set/b", SCAN, {"liver": LIVER})
+    dataset, cpu = open_dataset(tmp_path / "set"), torch.device("cpu")
+    truth = dataset.read(dataset.cases("Tr")[0]).mask
+    (liver,) = score(lambda *_: truth, dataset, dataset.cases("Tr")[1:])
+    assert liver.agreement.dice == 100
+    with working_in(asked.folder) as cache:
+        setup = set_up(replace(asked, dataset=dataset, fold=None), cache, cpu, None, None)
+        batch = Patches(setup.scans[1:], 3, setup.state.plan, cpu, setup.nestings).draw(0)
+    guess = batch.classes * torch.randint(1, 3, batch.classes.shape)  # half of the liver is tumour
+    scores = 30 * torch.eye(3)[guess].movedim(-1, 1)
+    assert dice_and_cross_entropy(scores, batch.classes, batch.counts_as) < 1e-4
+
+
+@pytest.mark.parametrize("key", ["partial_label", "Partial_Labels", "renames"])
+def test_a_misspelt_declaration_is_refused(dataset, key):
+    declare(dataset, **{key: True})
+    with pytest.raises(PHNetError, match=f"{key}.*misspelt"):
+        open_dataset(dataset)

@@ -7,6 +7,7 @@ import torch
 from monai.losses import DiceCELoss
 
 from phantoms import ORGANS, TINY
+from phnet import PHNetError
 from phnet.model.description import Description, Recipe
 from phnet_train.batch import IGNORED, Batch
 from phnet_train.learner import Learner
@@ -61,7 +62,9 @@ def test_an_uncontoured_organ_counts_as_background():
         torch.randint(2, (2, 4, 4, 4)),
     )
     merged = torch.stack([scores[:, [0, 2]].logsumexp(dim=1), scores[:, 1]], dim=1)
-    partial = dice_and_cross_entropy(scores, classes, torch.tensor([[False, False, True]] * 2))
+    partial = dice_and_cross_entropy(
+        scores, classes, torch.tensor([[[1.0, 0, 1], [0, 1, 0], [0, 0, 0]]] * 2)
+    )
     assert partial == pytest.approx(dice_and_cross_entropy(merged, classes))
 
 
@@ -86,3 +89,19 @@ def test_a_compiled_network_learns_the_same(monkeypatch):
         losses.append([learner.learn(batch, step, 0.1) for step in range(12)])
     assert losses[1] == pytest.approx(losses[0], rel=1e-3)
     assert len(graphs) == 1
+
+
+def test_a_full_gpu_gets_fewer_patches_and_then_a_message(caplog):
+    learner = Learner(Description(("CT",), (PLAN.stage,), ORGANS), PLAN, torch.device("cpu"))
+    batch, room = Batch(torch.rand(4, 1, 16, 16, 16), torch.randint(3, (4, 16, 16, 16))), [1]
+
+    def fill(module, inputs):
+        if len(inputs[0]) > room[0]:
+            raise torch.cuda.OutOfMemoryError
+
+    learner.network.register_forward_pre_hook(fill)
+    assert learner.learn(batch, 0, 0) > 0
+    assert "now takes 1 patches" in caplog.text
+    room[0] = 0
+    with pytest.raises(PHNetError, match="GPU is full"):
+        learner.learn(batch, 1, 0)

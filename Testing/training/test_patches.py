@@ -84,7 +84,7 @@ def test_a_cut_off_view_loses_its_labels_with_its_voxels(scans, plain):
 def test_what_a_case_does_not_say_reaches_the_batch(tmp_path):
     ignored, labels = ball(SCAN, "kidney_left"), LABELS * (LABELS == 5)
     batch = draw(prepared(tmp_path, labels, uncontoured={"kidney_left"}, ignored=ignored), batch=2)
-    assert batch.uncontoured.tolist() == [[False, False, True]] * 2
+    assert batch.counts_as.tolist() == [[[1, 0, 1], [0, 1, 0], [0, 0, 0]]] * 2
     assert batch.classes.unique().tolist() == [0, 1, IGNORED]
 
 

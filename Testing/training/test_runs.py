@@ -194,6 +194,7 @@ def test_a_checkpoint_of_format_1_opens_whole_and_goes_on(command, tmp_path):
     shutil.copytree(HERE / "format_1", tmp_path, dirs_exist_ok=True)
     state, tensors = load_checkpoint(tmp_path / "stopped/checkpoint")
     assert (state.format_version, state.step, state.budget) == (1, 100, Budget(101, "steps"))
+    (tmp_path / "scans/groups.csv").write_text("case,group\ncase_0,a\ncase_1,a")  # it had none
     assert command(train_main, tmp_path / "scans", "-o", tmp_path / "stopped", "--resume")[0] == 0
     model = load_model(tmp_path / "stopped/model.safetensors")
     assert [organ.dice > 85 for organ in model.description.card.accuracy] == [True, True]
@@ -254,3 +255,30 @@ def test_the_slurm_script_trains_on_two_nodes(root, dataset, plan_file, tmp_path
     card = load_model(tmp_path / "run/model.safetensors").description.card
     assert card.training.startswith("60 steps of 4 patches")
     assert [organ.dice > 80 for organ in card.accuracy] == [True, True]
+
+
+def test_a_finished_runs_scans_go_even_while_another_is_stopped(asked, tmp_path, at_step):
+    at_step(1, interrupt)
+    train(asked)
+    kept = {path.name for path in (tmp_path / ".phnet-cache").glob("?" * 32)}
+    other = open_dataset(write_dataset(tmp_path / "five", training=5))
+    train(replace(asked, dataset=other, folder=tmp_path / "other", fold=None))
+    assert {path.name for path in (tmp_path / ".phnet-cache").glob("?" * 32)} == kept != set()
+
+
+def test_a_users_own_report_is_kept(asked):
+    asked.folder.mkdir()
+    asked.report_file.write_text("mine")
+    with pytest.raises(PHNetError, match="exists already"):
+        train(asked)
+
+
+def test_cross_validation_goes_on_by_its_first_folds_plan(command, plan_file, tmp_path, at_step):
+    dataset, run = write_dataset(tmp_path / "five", training=5), tmp_path / "cv"
+    arguments = dataset, "-o", run, "--cross-validate", "--steps", 2, "--plan", plan_file
+    at_step(0, interrupt)
+    assert command(train_main, *arguments)[0] == 1
+    plan = json.loads((run / "fold_0/plan.used.json").read_text())
+    (run / "fold_0/plan.used.json").write_text(json.dumps(plan | {"cut_off": 0.5}))
+    assert command(train_main, *arguments)[0] == 0
+    assert json.loads((run / "fold_4/plan.used.json").read_text())["cut_off"] == 0.5

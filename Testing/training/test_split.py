@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from named_sets import write_case_folders
 from phnet import PHNetError
-from phnet_train.data.case import Case
+from phnet_train.data import split as splitting
+from phnet_train.data.case import Case, Listing, refuse
 from phnet_train.data.dataset import open_dataset
-from phnet_train.data.split import grouped, split
+from phnet_train.data.split import split
 from phnet_train.run import train
 
 NOWHERE = Path("no such folder")
@@ -19,6 +20,12 @@ NOWHERE = Path("no such folder")
 
 def cases(*names):
     return [Case(name, (), ()) for name in names]
+
+
+def grouped(training, folder, held_out=()):
+    splitting.grouped(listing := Listing(training), Listing(list(held_out)), folder)
+    refuse(listing.faults)
+    return listing.cases
 
 
 def names(sides):
@@ -39,6 +46,7 @@ def test_the_five_folds_validate_each_case_once_and_never_train_on_its_patient(g
     "text",
     [
         "case,group\na,1\nc,1\n",
+        "sep=;\nMy patients\ncase;group\na;1\nb;2\nc;1\nd;3\ndeleted;4",
         "\ufeffCase;Group\r\na;P 1\r\nc; p 1 \r\n;\r\n",
         'note\tgroup\tcase\n"x, y"\t1\ta.nii.gz\n\n\t1\tC\n\t\tb',
     ],
@@ -54,7 +62,7 @@ def test_groups_as_people_save_them(tmp_path, text):
         (b"", "columns case and group"),
         (b"a,1\nc,1", "columns case and group"),
         (b"case,group\na,1\na,2", "a in two groups"),
-        (b"case,group\n1,1", "names none of the cases"),
+        (b"case,group\n1,1", "no case as '1', and lacks a"),
         ("case,group\na,1".encode("utf-16"), "CSV UTF-8"),
     ],
 )
@@ -65,14 +73,31 @@ def test_unusable_groups_are_refused(tmp_path, data, cause):
 
 
 def test_a_bids_subject_is_a_group():
-    found = grouped(cases("sub-1_ses-1", "sub-1_ses-2", "sub-10_ses-1"), NOWHERE)
+    found = grouped(cases("a/sub-1_ses-1", "b/sub-1_ses-2", "sub-10_ses-1"), NOWHERE)
     assert names(split(found, 0, NOWHERE))[0] == ["sub-10_ses-1"]
 
 
 def test_a_patients_folder_of_scans_is_a_group(tmp_path):
-    for patient in "abcde":
-        write_case_folders(tmp_path / patient, 2)
-    assert names(open_dataset(tmp_path).split(1))[1] == ["b/s0", "b/s1"]
+    for study in ("a/1", "b/1", "b/2"):
+        write_case_folders(tmp_path / study, 2)
+    assert names(open_dataset(tmp_path).split(1))[0] == ["a/1/s0", "a/1/s1"]
+
+
+def test_groups_are_found_beside_the_cases_and_without_their_zeros(tmp_path):
+    (tmp_path / "train").mkdir()
+    (tmp_path / "train/Groups.csv").write_text("case,group\n7,1\n8,1")
+    assert names(split(grouped(cases("007", "008", "010"), tmp_path), 0, tmp_path))[0] == ["010"]
+
+
+def test_a_held_out_patient_is_not_trained_on():
+    with pytest.raises(PHNetError, match="sub-1_a is of a patient that is held out"):
+        grouped(cases("sub-1_a", "sub-2_a"), NOWHERE, cases("sub-1_b"))
+
+
+def test_a_fine_tuning_validates_on_patients_that_its_first_model_has_not_seen():
+    found = grouped(cases(*"abcdefg"), NOWHERE)
+    assert names(split(found, 0, NOWHERE, learnt="bcd"))[1] == ["a", "f"]
+    assert names(split(found, 0, NOWHERE, learnt="abf"))[1] == ["c"]
 
 
 def test_the_users_own_split_is_followed_unless_it_leaks(tmp_path):

@@ -24,7 +24,7 @@ from phnet_train.claim import claim
 from phnet_train.data.cache import Cache
 from phnet_train.data.case import Case, Labelled
 from phnet_train.evaluation import score
-from phnet_train.plan import Plan
+from phnet_train.plan import Plan, used_plan
 from phnet_train.report import summarise
 from phnet_train.request import Request
 from phnet_train.run import train_with
@@ -61,6 +61,9 @@ def _run_variants(
     name: str, request: Request, seeds: int, cache: Cache
 ) -> dict[str, list[Outcome]] | None:
     base = proposed_plan(request, cache, choose_device(request.device))
+    if begun := [plan for run in request.folder.glob("runs/*") if (plan := used_plan(run))]:
+        first = min(begun, key=lambda plan: plan.seed)  # variants differ in their networks alone
+        base = replace(first, network=base.network, tiled=base.tiled)
     try:
         variants = STUDIES[name].variants(base)
     except ValueError as error:

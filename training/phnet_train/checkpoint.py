@@ -15,6 +15,8 @@ from phnet.errors import PHNetError
 from phnet.files import writing
 from phnet.model.description import Accuracy, Description
 from phnet.schema import parse
+from phnet_train.data.case import Case
+from phnet_train.data.split import FOLDS, Split
 from phnet_train.metrics import mean_dice
 from phnet_train.plan import Plan
 
@@ -58,6 +60,8 @@ class RunState:
     data_digest: str  # of the organs and the training cases' files
     earlier: Description | None = None  # of the model that is being fine-tuned
     preset: str | None = None
+    validating: tuple[str, ...] | None = None  # by name; None is every fifth, as in format 1
+    unused: tuple[str, ...] = ()  # the cases that a user's own split has on neither side
     step: int = 0
     seconds: float = 0  # spent on steps
     waited: float = 0  # of those, for data
@@ -73,6 +77,14 @@ class RunState:
             return self.step / self.budget.amount
         whole = 60 * self.budget.amount
         return self.seconds / max(whole - self.overhead, whole / 2)
+
+    def split(self, cases: list[Case]) -> Split:
+        """As it was when the run began, whatever has been said of the patients since."""
+        names = self.validating
+        if names is None:
+            names = () if self.fold is None else tuple(c.name for c in cases[self.fold :: FOLDS])
+        training = [case for case in cases if case.name not in names + self.unused]
+        return training, [case for case in cases if case.name in names]
 
     def stepped(self, loss: float, seconds: float, waited: float) -> RunState:
         """One step later. A point of the loss curve spans a fiftieth of the steps before it."""

@@ -12,6 +12,7 @@ from phnet_train.data.check import check
 from phnet_train.data.split import FOLDS
 from phnet_train.evaluation import Score
 from phnet_train.metrics import TOLERANCE_MM
+from phnet_train.plan import used_plan
 from phnet_train.report import write_report
 from phnet_train.request import Request
 from phnet_train.run import train_with
@@ -21,7 +22,7 @@ from phnet_train.workplace import working_in
 
 
 def cross_validate(request: Request) -> str | None:
-    """Train each fold in a folder of its own. Returns the summary, or None if it was stopped."""
+    """Train each fold by the first one's plan. Returns the summary, or None if it was stopped."""
     with working_in(request.folder) as cache:
         if team.is_first():
             check(request.dataset, cache)
@@ -31,8 +32,9 @@ def cross_validate(request: Request) -> str | None:
         team.wait()
         scores = []
         for fold in range(FOLDS):
-            one = replace(request, fold=fold, folder=request.folder / f"fold_{fold}", resume=True)
-            if not (finished := train_with(one, cache)):
+            folder = request.folder / f"fold_{fold}"
+            one = replace(request, fold=fold, folder=folder, resume=True, one_of_all_folds=True)
+            if not (finished := train_with(one, cache, used_plan(request.folder / "fold_0"))):
                 return None
             scores += _scored_again(one, cache) if finished.scores is None else finished.scores
         return write_report(scores, request.folder, TOLERANCE_MM) if team.is_first() else ""

@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean, stdev
 
+import numpy as np
+from numpy.typing import NDArray
+
 from phnet.errors import PHNetError
 from phnet.inference.pipeline import segment
 from phnet.io import READERS
@@ -18,6 +21,7 @@ from phnet_train.data.case import Case, Labelled, fingerprint, naming
 from phnet_train.data.dataset import Dataset
 from phnet_train.data.declared import Declared
 from phnet_train.data.masks import read_label_map
+from phnet_train.data.names import is_lesion
 from phnet_train.metrics import TOLERANCE_MM, Agreement, Detection, compare, detect
 
 ResultFor = Callable[[Case, Labelled], Segmentation]
@@ -74,6 +78,14 @@ def score(
         with naming(case):
             given = dataset.read(case)
             result = result_for(case, given)
+        if lesions := [
+            o.label for o in result.organs if o.name in given.uncontoured and is_lesion(o.name)
+        ]:
+            np.copyto(
+                result.voxels,
+                _as_labels_of(result, given.mask),
+                where=np.isin(result.voxels, lesions),
+            )
         if given.ignored is not None:
             result.voxels[given.ignored] = 0
         box = box_around(result.voxels | given.mask.voxels) or (slice(1),) * 3
@@ -82,6 +94,12 @@ def score(
             if agreement := compare(*masks, given.scan.grid, tolerance_mm):
                 scores.append(Score(case.name, name, agreement, detect(*masks)))
     return scores
+
+
+def _as_labels_of(result: Segmentation, reference: Segmentation) -> NDArray[np.uint8]:
+    """A lesion that nobody contoured stands for whatever organ it lies in."""
+    theirs = {organ.name: organ for organ in result.organs}
+    return reference.relabelled({o.label: theirs[o.name] for o in reference.organs}).voxels
 
 
 def by_organ(scores: list[Score]) -> dict[str, list[Agreement]]:

@@ -12,11 +12,9 @@ from phnet.organs import name_key
 from phnet_train.checkpoint import Budget
 from phnet_train.data.check import check
 from phnet_train.data.dataset import open_dataset
-from phnet_train.data.split import FOLDS
 from phnet_train.evaluation import accuracy_of
 from phnet_train.request import Request
 from phnet_train.run import train_with
-from phnet_train.setting_up import of_unseen_patients
 from phnet_train.validation import Judge
 from phnet_train.workplace import working_in
 
@@ -53,13 +51,10 @@ def fine_tune(
     request = Request(dataset, folder / "run", budget=budget, start=old)
     with working_in(request.folder) as cache:
         facts = check(dataset.keeping(old.description.organs), cache)
-        for fold in range(min(FOLDS, patients)):
-            held_back = {case: facts[case].fingerprint for case in dataset.split(fold)[1]}
-            if of_unseen_patients(held_back, old.description):
-                break
-        else:
+        learnt = {case.group for case in facts if facts[case].fingerprint in old.description.seen}
+        if len(learnt) == patients:
             raise PHNetError("This model has learnt from all these cases. Save a new patient's.")
-        finished = train_with(replace(request, fold=fold), cache, progress=progress)
+        finished = train_with(request, cache, progress=progress)
     if not finished:
         raise PHNetError("Fine-tuning was stopped.")
     judged, known = finished.cases or [], set(map(name_key, old.description.labels))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 
@@ -28,6 +29,7 @@ class Learner:
     def __init__(self, description: Description, plan: Plan, device: torch.device) -> None:
         torch.manual_seed(plan.seed)
         self.plan, self.device = plan, device
+        self._patches = sys.maxsize  # of a batch, that fit
         self.model = Model.untrained(description)
         self.network = self.model.network.to(device).channels_last()
         self.dtype = _training_dtype(device, plan)
@@ -38,7 +40,7 @@ class Learner:
 
     def learn(self, batch: Batch, step: int, done: float) -> float:
         """Take one step, `done` of the way through the run, and return its loss."""
-        loss = self.find_gradients(batch, step, done)
+        loss = self._within_memory(batch, step, done)
         largest = 12 if self.plan.optimizer == "sgd" else 1  # for SGD it bounds the step: nnU-Net's
         if not nn.utils.clip_grad_norm_(self.network.parameters(), largest).isfinite():
             raise PHNetError(f"Training diverged at step {step}. Plan a lower learning_rate.")
@@ -54,9 +56,26 @@ class Learner:
         self._set_norms(step, frozen=done >= 1 - self.plan.frozen_norms)
         with torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
             outputs = self._outputs(batch.images)
-        loss = total_loss(outputs, batch.classes, batch.uncontoured)
+        loss = total_loss(outputs, batch.classes, batch.counts_as)
         loss.backward()
         return loss
+
+    def _within_memory(self, batch: Batch, step: int, done: float) -> Tensor:
+        """A GPU that others use too may fill. The run then goes on with half of each batch."""
+        while True:
+            try:
+                return self.find_gradients(batch.first(self._patches), step, done)
+            except torch.cuda.OutOfMemoryError as error:
+                if (
+                    min(self._patches, len(batch.images)) == 1 or team.size() > 1
+                ):  # the team's others have gone ahead
+                    raise PHNetError(
+                        "The GPU is full. Free it, plan a smaller batch or patch, or use "
+                        "--device cpu."
+                    ) from error
+            self.network.zero_grad()
+            self._patches = min(self._patches, len(batch.images)) // 2
+            logger.warning("The GPU is full, so a step now takes %d patches.", self._patches)
 
     def start_from(self, model: Model) -> None:
         """Take a model's weights. Organs are matched by name, and new ones start untrained."""

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from phnet.errors import PHNetError
 from phnet_train import progress, team
 from phnet_train.batch import Batch
 from phnet_train.checkpoint import RunState, save_checkpoint
@@ -36,9 +37,14 @@ def run_loop(
     with closing(batches), progress.showing(state) as show, _stop_requests() as requests:
         while state.done < 1:
             before, started = state.done, time.monotonic()
-            batch = next(batches)
-            waited = time.monotonic() - started
-            loss = learner.learn(batch, state.step, state.done)
+            try:
+                batch = next(batches)
+                waited = time.monotonic() - started
+                loss = learner.learn(batch, state.step, state.done)
+            except NotImplementedError as error:  # as some operations are on MPS
+                raise PHNetError(
+                    f"Use --device cpu: this one cannot train. {error!s:.150}"
+                ) from error
             seconds, stop = team.largest(time.monotonic() - started, len(requests))
             state = state.stepped(loss, seconds, waited)
             due = not stop and any(before < share <= state.done < 1 for share in _VALIDATE_AT)

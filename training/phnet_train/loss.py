@@ -12,41 +12,40 @@ from phnet_train import team
 from phnet_train.batch import IGNORED
 
 
-def total_loss(outputs: Supervised, classes: Tensor, uncontoured: Tensor | None = None) -> Tensor:
+def total_loss(outputs: Supervised, classes: Tensor, counts_as: Tensor | None = None) -> Tensor:
     """Each coarser level counts half as much as the one above. The edge head counts as one more."""
     weights = [0.5**level for level in range(len(outputs.scores))]
-    losses = [dice_and_cross_entropy(s, _shrunk(classes, s), uncontoured) for s in outputs.scores]
+    losses = [dice_and_cross_entropy(s, _shrunk(classes, s), counts_as) for s in outputs.scores]
     loss = torch.stack([w * one for w, one in zip(weights, losses, strict=True)]).sum()
     loss = loss / sum(weights)
     if outputs.edges is None:
         return loss
     edge_scores = F.pad(outputs.edges, (0,) * 6 + (1, 0))  # "no edge" is a class that scores 0
-    return loss + 0.5 * dice_and_cross_entropy(edge_scores, _known_edges(classes, uncontoured))
+    return loss + 0.5 * dice_and_cross_entropy(edge_scores, _known_edges(classes, counts_as))
 
 
 def dice_and_cross_entropy(
-    scores: Tensor, classes: Tensor, uncontoured: Tensor | None = None
+    scores: Tensor, classes: Tensor, counts_as: Tensor | None = None
 ) -> Tensor:
     """Cross-entropy, plus one minus the organs' mean soft Dice over the whole team's batch.
 
-    An organ that was not contoured in a patch counts as a part of its background: the marginal
+    An organ that was not contoured in a patch counts as a part of what is around it: the marginal
     loss of Shi et al. 2021. Each voxel's own class is gathered, so no one-hot labels are made.
     """
     log_p = rearrange(scores, "b c d h w -> b c (d h w)").float().contiguous().log_softmax(dim=1)
     classes = classes.flatten(1)
     known = (classes != IGNORED).float()
     classes = classes * (classes != IGNORED)
-    log_p_true = log_p.gather(1, classes[:, None])[:, 0]
-    contoured = log_p.new_ones(log_p.shape[:2])
-    if uncontoured is not None:
-        contoured = (~uncontoured).float()
-        merged = F.pad(uncontoured[:, 1:], (1, 0), value=True)
-        background = log_p.masked_fill(~merged[..., None], -torch.inf).logsumexp(dim=1)
-        log_p_true = torch.where(classes == 0, background, log_p_true)
+    p, contoured = log_p.exp(), log_p.new_ones(log_p.shape[:2])
+    if counts_as is None:
+        log_p_true = log_p.gather(1, classes[:, None])[:, 0]
+    else:
+        p, contoured = counts_as @ p, counts_as.diagonal(dim1=1, dim2=2)
+        log_p_true = p.gather(1, classes[:, None])[:, 0].clamp(min=1e-30).log()
 
     overlap = torch.zeros_like(contoured).scatter_add(1, classes, log_p_true.exp())
-    sizes = (log_p.exp() @ known[..., None])[..., 0].scatter_add(1, classes, known)
-    sums = (torch.stack([overlap, sizes, contoured]) * contoured).sum(dim=1)
+    sizes = (p @ known[..., None])[..., 0].scatter_add(1, classes, known)
+    sums = torch.stack([overlap, sizes, contoured]).sum(dim=1)
     overlap, sizes, patches = team.summed(sums)[:, 1:]
     dice = (2 * overlap / sizes.clamp(min=1e-6)).sum() / (patches > 0).sum().clamp(min=1)
     log_likelihood, voxels = team.summed(torch.stack([(log_p_true * known).sum(), known.sum()]))
@@ -63,13 +62,13 @@ def boundaries(classes: Tensor) -> Tensor:
     return edges
 
 
-def _known_edges(classes: Tensor, uncontoured: Tensor | None) -> Tensor:
+def _known_edges(classes: Tensor, counts_as: Tensor | None) -> Tensor:
     """Where an organ was not contoured, the background may hold edges that nobody drew."""
     edges, unknown = boundaries(classes), classes == IGNORED
     unknown |= boundaries(unknown.to(torch.int8))
-    if uncontoured is not None:
+    if counts_as is not None:
         away = (classes == 0) & ~edges & ~boundaries(edges.to(torch.int8))
-        unknown |= uncontoured.any(dim=1)[:, None, None, None] & away
+        unknown |= (counts_as[:, 0].sum(dim=1) > 1)[:, None, None, None] & away
     return edges.long().masked_fill(unknown, IGNORED)
 
 

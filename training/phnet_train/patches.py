@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,8 +31,17 @@ class Patches:
     """A patch depends on the seed, the step and its place in the whole team's batch alone."""
 
     def __init__(
-        self, scans: Sequence[TrainingScan], classes: int, plan: Plan, device: torch.device
+        self,
+        scans: Sequence[TrainingScan],
+        classes: int,
+        plan: Plan,
+        device: torch.device,
+        nestings: Iterable[tuple[int, int]] = (),
     ) -> None:
+        self._may_hold = torch.zeros(classes, classes)
+        self._may_hold[0] = 1
+        for inner, outer in nestings:
+            self._may_hold[outer, inner] = 1
         self.scans, self.classes, self.plan, self.device = list(scans), classes, plan, device
         holders = {n: [scan for scan in scans if n in scan.present] for n in range(1, classes)}
         self._holders = [(n, some) for n, some in holders.items() if some]
@@ -43,7 +52,7 @@ class Patches:
         plan, first = self.plan, team.rank() * self.plan.batch
         shape = _shape(plan, np.random.default_rng([plan.seed, step]))
         images, classes = [], []
-        uncontoured = torch.zeros(plan.batch, self.classes, dtype=torch.bool)
+        contoured = torch.ones(plan.batch, 1, self.classes)
         for n in range(plan.batch):
             rng = np.random.default_rng([plan.seed, step, first + n + 1])
             scan, organ = self.choose(rng)
@@ -54,8 +63,9 @@ class Patches:
                 image, labels = image.masked_fill(outside, 0), labels.masked_fill(outside, 0)
             images.append(image)
             classes.append(labels)
-            uncontoured[n, list(scan.uncontoured)] = True
-        partial = uncontoured.to(self.device) if uncontoured.any() else None
+            contoured[n, 0, list(scan.uncontoured)] = 0
+        counts_as = contoured.mT * (torch.eye(self.classes) + self._may_hold * (1 - contoured))
+        partial = None if contoured.all() else counts_as.to(self.device)
         return Batch(torch.stack(images), torch.stack(classes).long(), partial)
 
     def choose(self, rng: np.random.Generator) -> tuple[TrainingScan, int | None]:

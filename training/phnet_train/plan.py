@@ -17,6 +17,7 @@ from phnet.volume import Int3
 T = TypeVar("T")
 Changes = dict[str, Any]
 
+USED = "plan.used.json"
 _SHARES = (
     *("weight_decay", "frozen_norms", "empty_scans", "warp", "bend", "enhancement", "blur"),
     *("contrast", "thick_slices", "bias_field", "cut_off"),
@@ -85,6 +86,11 @@ def read_changes(path: Path | None) -> Changes:
     if unknown := [name for name in changes if name not in names]:  # before any scan is read
         raise PHNetError(f"{path} has no setting {unknown[0]!r}; a plan has {', '.join(names)}.")
     return changes
+
+
+def used_plan(folder: Path) -> Plan | None:
+    """That of the run in a folder, if one was begun there."""
+    return changed(Plan, {}, read_changes(folder / USED)) if (folder / USED).exists() else None
 
 
 def changed(kind: type[T], values: Changes, changes: object, where: str = "plan") -> T:

@@ -81,6 +81,8 @@ def fine_tuning_plan(
     model: Description, channels: tuple[str, ...], data: Survey, changes: Changes, means: Means
 ) -> Plan:
     """The model's own network and recipe, with gentle steps and its norms as they are."""
+    if "preset" in changes:
+        raise PHNetError("--from keeps its model's network, so its plan names no preset.")
     (stage,) = model.stages
     ours, theirs = (
         [{"MRI": "MR"}.get(k, k) for k in kinds] for kinds in (model.channels, channels)

@@ -29,6 +29,7 @@ class Request:
     resume: bool = False
     start: Model | None = None  # to fine-tune
     device: str = "auto"
+    one_of_all_folds: bool = False  # so its cases must not move, whatever `start` has learnt from
 
     @property
     def model_file(self) -> Path:
@@ -37,6 +38,10 @@ class Request:
     @property
     def best_file(self) -> Path:
         return self.folder / "best.safetensors"
+
+    @property
+    def report_file(self) -> Path:
+        return self.folder / "report.html"
 
     @property
     def checkpoint(self) -> Path:
@@ -75,6 +80,6 @@ class Request:
         if self.budget_for(state.plan) != state.budget and not self.resume:
             length = f"--{state.budget.unit} {state.budget.amount:g}"
             raise PHNetError(f"{begun} {length}. Repeat that, or add --resume to change it.")
-        if self.dataset.digest(self.dataset.split(self.fold)[0]) != state.data_digest:
+        if self.dataset.digest(state.split(self.dataset.cases("Tr"))[0]) != state.data_digest:
             raise PHNetError(f"The training data have changed since {self.folder} was begun.")
         return replace(state, budget=self.budget or state.budget)

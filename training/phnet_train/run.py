@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from phnet.errors import PHNetError
+from phnet.files import check_target
 from phnet.inference.device import choose_device
 from phnet.model.catalogue import read_description
 from phnet.model.description import Card
@@ -69,6 +70,8 @@ def train_with(
             )
         logger.info("%s is finished already.", request.model_file)
         return Finished()
+    if not request.checkpoint.exists():
+        check_target(request.report_file)
     started, device = time.monotonic(), team.own(choose_device(request.device))
     before, tensors = None, dict[str, Tensor]()
     if request.checkpoint.exists():
@@ -124,7 +127,8 @@ def _patches(setup: Setup, device: torch.device) -> Patches:
     """On a CPU, the system's file cache keeps in memory as many mapped scans as fit."""
     room = 0 if device.type == "cpu" else _RESIDENT_SHARE * Machine.of(device).memory_gb * 1e9
     classes = len(setup.description.organs) + 1
-    return Patches(placed(setup.scans, device, room), classes, setup.state.plan, device)
+    scans = placed(setup.scans, device, room)
+    return Patches(scans, classes, setup.state.plan, device, setup.nestings)
 
 
 def _card(setup: Setup, state: RunState) -> Card:

@@ -58,7 +58,7 @@ def write_run_report(
     ]
     plan = "\n".join(f"{name}: {json.dumps(v)}" for name, v in asdict(state.plan).items())
     parts += [_tag("h2", "Plan"), _tag("pre", plan)]
-    write_text(judge.request.folder / "report.html", "\n".join([_HEAD, *parts]))
+    write_text(judge.request.report_file, "\n".join([_HEAD, *parts]))
 
 
 def _accuracy(scores: list[Score]) -> str:

@@ -7,6 +7,7 @@ import logging
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from phnet.batch.records import fingerprint
@@ -14,15 +15,16 @@ from phnet.inference.pipeline import segment
 from phnet.model.description import Description
 from phnet.model.file import Model, load_model, save_model
 from phnet.organs import Organ, name_key
-from phnet_train.checkpoint import RunState
+from phnet_train.checkpoint import Budget, RunState
 from phnet_train.data.cache import Cache
 from phnet_train.data.case import Case, Labelled
 from phnet_train.data.check import Facts, check, for_each, summary
 from phnet_train.data.dataset import Dataset
+from phnet_train.data.names import is_lesion
 from phnet_train.data.prepared import TrainingScan, write_prepared
-from phnet_train.data.survey import survey, with_clean_up
+from phnet_train.data.survey import nestings, survey, with_clean_up
 from phnet_train.machine import Machine
-from phnet_train.plan import Plan
+from phnet_train.plan import USED, Plan
 from phnet_train.planning import Means, fine_tuning_plan, make_plan
 from phnet_train.request import Request
 from phnet_train.tables import write_text
@@ -40,6 +42,7 @@ class Setup:
     scans: list[TrainingScan]
     validation: list[Case]
     summary: str  # of the data
+    nestings: set[tuple[int, int]]
 
 
 def set_up(
@@ -49,12 +52,12 @@ def set_up(
     earlier = state.earlier if state else request.start and request.start.description
     dataset = request.dataset.keeping(earlier.organs) if earlier else request.dataset
     facts = check(dataset, cache)
-    training, validation = dataset.split(request.fold)
     organs = _organs(dataset, facts)
     logger.info("%s", about := summary(dataset, list(facts.values())))
     if state is None:
         plan = plan or _proposed(request, organs, facts, device)
-        state = _begun(request, plan, training)
+        state = _begun(request, plan, facts)
+    training, validation = state.split(list(facts))
 
     first = request.folder / FIRST_MODEL
     teacher = load_model(first) if earlier and dataset.is_partial else None
@@ -73,11 +76,13 @@ def set_up(
     channels, stages = earlier.channels if earlier else dataset.channels, (state.plan.stage,)
     description = Description(channels, stages, organs, dataset.declared.card, tuple(sorted(seen)))
     unseen = of_unseen_patients({case: facts[case].fingerprint for case in validation}, description)
-    return Setup(state, dataset, description, scans, unseen, about)
+    inside = nestings(organs, list(facts.values()))
+    return Setup(state, dataset, description, scans, unseen, about, inside)
 
 
 def proposed_plan(request: Request, cache: Cache, device: torch.device) -> Plan:
-    facts = check(request.dataset, cache)
+    """That of a run which is counted in steps, so that it is the same on any number of cores."""
+    facts, request = check(request.dataset, cache), replace(request, budget=Budget(1, "steps"))
     return _proposed(request, _organs(request.dataset, facts), facts, device)
 
 
@@ -105,15 +110,23 @@ def _proposed(
     return make_plan(data, changes, request.architecture, request.preset, means)
 
 
-def _begun(request: Request, plan: Plan, training: list[Case]) -> RunState:
-    write_text(request.folder / "plan.used.json", json.dumps(asdict(plan), indent=2))
+def _begun(request: Request, plan: Plan, facts: dict[Case, Facts]) -> RunState:
+    earlier = request.start.description if request.start else None
+    learnt = {case.group for case in facts if earlier and facts[case].fingerprint in earlier.seen}
+    training, validation = request.dataset.split(
+        request.fold, () if request.one_of_all_folds else learnt
+    )
+    validating = tuple(case.name for case in validation)
+    unused = tuple(case.name for case in facts.keys() - {*training, *validation})
+    write_text(request.folder / USED, json.dumps(asdict(plan), indent=2))
     if request.start and request.dataset.is_partial:
         save_model(request.start, request.folder / FIRST_MODEL)
     logger.info("Plan: %s", json.dumps(asdict(plan)))
     preset = request.preset or (request.changes or {}).get("preset", "fast")
-    earlier = request.start.description if request.start else None
     digest = request.dataset.digest(training)
-    return RunState(plan, request.budget_for(plan), request.fold, digest, earlier, preset=preset)
+    return RunState(
+        plan, request.budget_for(plan), request.fold, digest, earlier, preset, validating, unused
+    )
 
 
 def _filled_in(given: Labelled, teacher: Model, device: str) -> Labelled:
@@ -125,6 +138,7 @@ def _filled_in(given: Labelled, teacher: Model, device: str) -> Labelled:
     if not known:
         return given
     found = segment(given.scan, teacher, channels=given.channels, device=device).relabelled(known)
-    free = given.mask.voxels == 0
+    lesions = [organ.label for organ in known.values() if is_lesion(organ.name)]
+    free = (given.mask.voxels == 0) | np.isin(found.voxels, lesions)
     given.mask.voxels[free] = found.voxels[free]
     return replace(given, uncontoured=given.uncontoured - {o.name for o in known.values()})

@@ -1,6 +1,6 @@
 """What is known and prepared of each case, keyed by content and shared by the runs in one folder.
 
-It holds copies of the scans, so it is private, and goes when the last of its runs has finished.
+It holds copies of the scans, so it is private, and each goes when its last run has finished.
 """
 
 from __future__ import annotations
@@ -34,16 +34,23 @@ class Cache:
         usable = os.access(shared if shared.exists() else run.parent, os.W_OK)
         return cls(shared if usable else run / _NAME, run)
 
+    @property
+    def _list(self) -> Path:
+        """Of the entries that this run uses."""
+        return self.folder / f"{self.run.name}.user"
+
     def claim(self) -> None:
         with FileLock(self.folder / _LOCK):
             self.folder.mkdir(exist_ok=True)
             self.folder.chmod(0o700)
-            (self.folder / f"{self.run.name}.user").touch()
+            self._list.touch()
 
     def entry(self, key: object, make: Callable[[Path], object]) -> Path:
         """The file for `key`, which `make` writes unless some run has already."""
         name = hashlib.sha256(repr((_VERSION, key)).encode()).hexdigest()[:32]
         path = self.folder / name
+        with FileLock(self.folder / _LOCK), self._list.open("a") as used:
+            print(name, file=used)
         if not path.exists():
             with FileLock(self.folder / f"{name[:2]}.lock"):
                 if not path.exists():
@@ -52,13 +59,16 @@ class Cache:
         return path
 
     def release(self) -> None:
-        """This run needs it no more. Nor does one whose folder has been deleted."""
+        """Remove what no other run uses. One whose folder has been deleted uses nothing."""
         with FileLock(self.folder / _LOCK):
-            (self.folder / f"{self.run.name}.user").unlink(missing_ok=True)
-            if any((self.run.parent / user.stem).is_dir() for user in self.folder.glob("*.user")):
-                return
+            self._list.unlink(missing_ok=True)
+            lists = [p for p in self.folder.glob("*.user") if (self.run.parent / p.stem).is_dir()]
+            used = {name for path in lists for name in path.read_text().split()}
             for path in set(self.folder.iterdir()) - {self.folder / _LOCK}:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                if not lists or ("." not in path.name and path.name not in used):
+                    shutil.rmtree(path) if path.is_dir() else path.unlink()
+            if lists:
+                return
         with suppress(OSError):  # another run may just have come
             (self.folder / _LOCK).unlink(missing_ok=True)
             self.folder.rmdir()

@@ -16,6 +16,8 @@ from phnet.errors import PHNetError
 from phnet.io import file_ending
 from phnet.volume import Segmentation, Volume
 
+MASK_WORD = "segs?|segmentations?|segments|labels?|labelmap|masks?"  # a pattern
+
 
 @dataclass(frozen=True)
 class Case:

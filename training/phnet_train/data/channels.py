@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -55,23 +56,48 @@ def guess_channels(cases: Sequence[Case]) -> tuple[tuple[str, ...], list[str]]:
     return tuple(_kind([c.scan_paths[n] for c in alike]) for n in range(len(usual) or 1)), faults
 
 
+def in_order(case: Case) -> Case:
+    """A case's scans by their roles, whatever their series' numbers; a plain CT or MR first."""
+    by_role = dict(zip(case.scan_paths, _roles(case), strict=False))
+
+    def place(path: Path) -> tuple[bool, str]:
+        role = by_role.get(path, "")
+        return role not in ("CT", "MR", "SCAN", "IMAGE"), re.sub(
+            r"\d+$", lambda n: n[0].zfill(4), role
+        )
+
+    return replace(case, scan_paths=tuple(sorted(case.scan_paths, key=place)))
+
+
 def _roles(case: Case) -> tuple[str, ...]:
-    """What tells a case's several scans apart: their names' last words."""
-    several = case.scan_paths if len(case.scan_paths) > 1 else ()
-    return tuple(_last_word(path) for path in several)
+    """The words that tell a case's several scans apart. Numbers count only if no others do."""
+    if len(case.scan_paths) == 1:
+        return ()
+    names = [_words(path) for path in case.scan_paths]
+    own = [[word for word in name if not all(word in other for other in names)] for name in names]
+    roles = tuple(" ".join(word for word in name if not word.isdigit()) for name in own)
+    return roles if len(set(roles)) == len(roles) else tuple(map(" ".join, own))
 
 
-def _last_word(path: Path) -> str:
-    return re.split(r"[\s_.-]+", stem(path).upper())[-1].replace("MRI", "MR")
+def _words(path: Path) -> list[str]:
+    return re.split(r"[\s_.-]+", stem(path).upper().replace("MRI", "MR"))
 
 
 def _kind(paths: list[Path]) -> str:
     """Only a known kind is taken from a name, so that no patient's name can reach a model."""
-    words = set(map(_last_word, paths))
-    if len(words) == 1 and words <= set(_KINDS):
-        return words.pop()
+    known = set(_KINDS).intersection(*map(_words, paths))
+    if len(known) == 1:
+        return known.pop()
     votes = []
     for path in paths:
         with suppress(PHNetError):  # the check of the whole set will name it
             votes.append(looks_like_ct(read_volume(path)))
     return "CT" if 2 * sum(votes) >= len(votes) else "MR"
+
+
+def looks_like_labels(scan: Volume) -> bool:
+    """Small whole numbers on a background of 0, which seldom change from a voxel to the next."""
+    here, beside = scan.voxels[::2, ::2, :-1], scan.voxels[::2, ::2, 1:]
+    values = here[here != 0]
+    whole = here.min(initial=1) == 0 and np.isin(values, range(256)).all()
+    return bool(whole and values.size and np.mean(values == beside[here != 0]) > 0.7)

@@ -21,7 +21,7 @@ from phnet.schema import parse
 from phnet.volume import Float3, Volume
 from phnet_train.data.cache import Cache
 from phnet_train.data.case import Case, Labelled, fingerprint, refuse
-from phnet_train.data.channels import looks_like_ct
+from phnet_train.data.channels import looks_like_ct, looks_like_labels
 from phnet_train.data.dataset import Dataset
 from phnet_train.tables import aligned
 
@@ -112,13 +112,23 @@ def summary(dataset: Dataset, facts: Sequence[Facts]) -> str:
         f"{small} overlaps {large} in {count} cases, and gets those voxels as the smaller."
         for (small, large), count in overlaps
     ]
-    return "\n".join([f"Channels: {', '.join(dataset.channels)}", aligned(rows), *lines])
+    patients = len({case.group for case in dataset.training.cases})
+    sizes = (
+        f"{len(facts)} cases of {patients} patients, and {len(dataset.held_out.cases)} held out."
+    )
+    return "\n".join([f"{sizes} Channels: {', '.join(dataset.channels)}.", aligned(rows), *lines])
 
 
 def _facts(digest: str, case: Labelled, dataset: Dataset) -> Facts:
     for kind, scan in zip(dataset.channels, (case.scan, *case.channels), strict=True):
         _check_scan(scan, kind, guessed=not dataset.declared.channels)
         require_overlap(scan, case.scan)
+    if (
+        not dataset.declared.channels
+        and case.channels
+        and any(map(looks_like_labels, (case.scan, *case.channels)))
+    ):
+        raise PHNetError("One of its scans looks like a label map. Move that file elsewhere.")
     grid, boxes = case.scan.grid, ndimage.find_objects(case.mask.voxels, 255)
     contours, samples = [], [np.zeros(0)]
     for organ in (o for o in dataset.organs if o.name not in case.uncontoured):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -55,10 +56,13 @@ class Dataset:
         if len(first) + len(more) > MOST_ORGANS:
             raise PHNetError(f"The model and the data set have over {MOST_ORGANS} organs together.")
         free = (label for label in range(1, 256) if label not in labels)
-        return replace(self, organs=first + tuple(replace(o, label=next(free)) for o in more))
+        organs = first + tuple(replace(organ, label=next(free)) for organ in more)
+        faults = [] if self.label_maps else organs_of(self.training.cases, self.declared, known)[1]
+        faults = list(dict.fromkeys(self.training.faults + faults))
+        return replace(self, organs=organs, training=Listing(self.training.cases, faults))
 
-    def split(self, fold: int | None) -> Split:
-        return split(self.cases("Tr"), fold, self.folder)
+    def split(self, fold: int | None, learnt: Collection[str] = ()) -> Split:
+        return split(self.cases("Tr"), fold, self.folder, learnt)
 
     def read(self, case: Case) -> Labelled:
         first, *further = read_channels(case, len(self.channels))
@@ -68,7 +72,7 @@ class Dataset:
             mask = replace(found.mask, organs=self.organs)
             found = replace(found, mask=mask, uncontoured=found.uncontoured | more)
         else:
-            found = read_named(case.mask_paths, first.upright(), self.organs, self.declared)
+            found = read_named(case, first.upright(), self.organs, self.declared)
         return replace(found, channels=tuple(further))
 
     def digest(self, cases: list[Case]) -> str:
@@ -104,11 +108,15 @@ def open_dataset(folder: Path) -> Dataset:
                 f"Label maps need {folder / declarations.FILE} to say what they hold, such as "
                 '{"channel_names": {"0": "CT"}, "labels": {"liver": 1}}.'
             )
+        if declared.rename:
+            raise PHNetError("'rename' is for masks with names. Change a label map's in 'labels'.")
         training, held_out = (list_label_maps(folder, part, len(channels)) for part in ("Tr", "Ts"))
     else:
         training, held_out = list_named(folder)
         named = training if training.cases else held_out
         organs, faults = organs_of(named.cases, declared)
+        if named is training:
+            held_out.faults += organs_of(held_out.cases, declared, organs)[1]
         guessed, differing = guess_channels(named.cases)
         channels, named.faults = channels or guessed, named.faults + faults + differing
     if not training.cases:
@@ -117,5 +125,5 @@ def open_dataset(folder: Path) -> Dataset:
             "CASE/segmentations/ORGAN.nii.gz, or CASE.nrrd with CASE.seg.nrrd, or imagesTr with "
             "labelsTr."
         )
-    training.cases = grouped(training.cases, folder)
+    grouped(training, held_out, folder)
     return Dataset(folder, declared, channels, organs, label_maps, training, held_out)

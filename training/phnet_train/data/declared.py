@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from phnet.model.description import MAX_CHANNELS, Card
 from phnet.organs import Organ, name_key, organ_named
 
 FILE = "dataset.json"
+_OWN_KEYS = ("partial_labels", "rename")  # the file has others, for other programs
 MOST_ORGANS = 254  # the last value of a byte marks ignored voxels
 
 
@@ -31,6 +33,12 @@ def read_declared(folder: Path) -> Declared:
         return Declared()
     try:
         values = json.loads(path.read_bytes())
+        for key in values.keys() - {*_OWN_KEYS}:
+            if meant := get_close_matches(key.lower(), _OWN_KEYS, 1, 0.8):
+                raise ValueError(f"it has {key!r}, which looks like a misspelt {meant[0]!r}")
+        for key in ("labels", "rename", "channel_names", "modality"):
+            if not isinstance(values.get(key, {}), dict):
+                raise ValueError(f'{key!r} must be a table, as in {{"name": value}}')
         labels = _by_name(values.get("labels", {}))
         ignore_label = labels.pop("ignore", None)
         if not isinstance(partial := values.get("partial_labels", False), bool):

@@ -12,9 +12,9 @@ from phnet.errors import PHNetError
 from phnet.io import read_layers, read_volume
 from phnet.organs import Organ, name_key
 from phnet.volume import Box, Segmentation, Volume, box_around
-from phnet_train.data.case import Labelled, holds_segments, stem
+from phnet_train.data.case import Case, Labelled, holds_segments, stem
 from phnet_train.data.declared import Declared
-from phnet_train.data.names import renamed
+from phnet_train.data.names import organ_name
 
 Mask = NDArray[np.bool_]
 
@@ -33,17 +33,15 @@ def read_label_map(path: Path, scan: Volume, declared: Declared) -> Labelled:
     return Labelled(scan, (), mask, frozenset(lacking if declared.partial_labels else ()), ignored)
 
 
-def read_named(
-    paths: tuple[Path, ...], scan: Volume, organs: tuple[Organ, ...], declared: Declared
-) -> Labelled:
+def read_named(case: Case, scan: Volume, organs: tuple[Organ, ...], declared: Declared) -> Labelled:
     """Masks of one name are joined. Where two organs overlap, the smaller mask wins."""
     by_key = {name_key(organ.name): organ for organ in organs}
     uncontoured, pieces, faults = {organ.name for organ in organs}, [], []
 
     def wanted(name: str) -> Organ | None:
-        return by_key.get(name_key(renamed(name, declared) or ""))
+        return by_key.get(name_key(organ_name(name, case, declared) or ""))
 
-    for path in paths:
+    for path in case.mask_paths:
         if not holds_segments(path) and not wanted(stem(path)):
             continue
         try:

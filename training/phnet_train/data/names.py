@@ -13,21 +13,36 @@ from fnmatch import fnmatchcase
 from phnet.errors import PHNetError
 from phnet.io import seg_nrrd
 from phnet.organs import Organ, name_key, name_words, organ_named, side_in
-from phnet_train.data.case import Case, holds_segments, naming, stem
+from phnet_train.data.case import MASK_WORD, Case, holds_segments, naming, stem
 from phnet_train.data.declared import FILE, MOST_ORGANS, Declared
 
 _ALIKE = 0.85
-_UNNAMED = re.compile(r"segment\d*")
+_UNNAMED = re.compile(rf"(segment|{MASK_WORD})?\d*")
+_LESION = re.compile(r"(?i)lesion|tumou?r|cancer|nodule|node|cyst|mass|metasta|stone|oma\b|[gcp]tv")
 _ADVICE = f'Say what is meant in {FILE}: {{"rename": {{"NAME": "ORGAN"}}}}.'
 
 
-def renamed(name: str, declared: Declared) -> str | None:
-    """What the rename map makes of a name. None leaves the mask out."""
-    return next((new for old, new in declared.rename if _matches(name, old)), name)
+def is_lesion(name: str) -> bool:
+    """By its name. A lesion may come in many pieces, and lie within any organ."""
+    return bool(_LESION.search(name))
 
 
-def organs_of(cases: Sequence[Case], declared: Declared) -> tuple[tuple[Organ, ...], list[str]]:
-    """The organs, and the faults of their names. They are numbered by name, unless declared."""
+def organ_name(name: str, case: Case, declared: Declared) -> str | None:
+    """What a mask's name stands for, without its case's name or "mask". None leaves it out."""
+    own = re.escape(case.name.rpartition("/")[2])
+    plain = re.sub(rf"(?i)^{own}[ ._-]+(?=.)|(?<=.)[ ._-]+{own}$", "", name)
+    plain = re.sub(rf"(?i)(?<=.)[ ._-]+({MASK_WORD})$", "", plain)
+    rules = (new for old, new in declared.rename if _matches(name, old) or _matches(plain, old))
+    return next(rules, plain)
+
+
+def organs_of(
+    cases: Sequence[Case], declared: Declared, known: tuple[Organ, ...] = ()
+) -> tuple[tuple[Organ, ...], list[str]]:
+    """The organs, and the faults of their names, also beside those that are `known` already.
+
+    They are numbered by name, unless they are declared.
+    """
     spellings: dict[str, list[Organ]] = defaultdict(list)
     holders: dict[str, set[str]] = defaultdict(set)
     faults = []
@@ -41,34 +56,43 @@ def organs_of(cases: Sequence[Case], declared: Declared) -> tuple[tuple[Organ, .
     chosen = {key: _commonest(spellings[key]) for key in sorted(spellings)}
 
     def where(key: str) -> str:
-        others = len(holders[key]) - 1
-        return (
-            f"{chosen[key].name!r} (in {min(holders[key])}{f' and {others} more' * (others > 0)})"
-        )
+        others = f" and {len(holders[key]) - 1} more" * (len(holders[key]) > 1)
+        return f"{chosen[key].name!r} (in {min(holders[key])}{others})"
 
     if declared.organs:
         unknown = sorted(chosen.keys() - {name_key(organ.name) for organ in declared.organs})
         faults += [f"{where(key)} is not among the declared labels. {_ADVICE}" for key in unknown]
         return declared.organs, faults
     if len(chosen) > MOST_ORGANS:
-        raise PHNetError(
-            f"The masks have {len(chosen)} names, and a model {MOST_ORGANS} organs at most."
-        )
+        raise PHNetError(f"The masks have {len(chosen)} names; a model has {MOST_ORGANS} at most.")
     settled = {name_key(new) for _, new in declared.rename if new}
     unnamed = {key for key in chosen if _UNNAMED.fullmatch(key)}
-    everywhere = set().union(*holders.values())
-    for key in sorted(unnamed - settled):
-        if len(chosen) > 1 and (holders[key] != everywhere or len(unnamed) < len(chosen)):
-            faults.append(f"{where(key)} has no name of its own. {_ADVICE}")
+    if len(chosen) + len(known) > 1 and chosen.keys() != {name_key(o.name) for o in known}:
+        faults += [
+            f"{where(k)} has no name of its own. {_ADVICE}" for k in sorted(unnamed - settled)
+        ]
     for one, other in itertools.combinations(sorted(chosen.keys() - unnamed), 2):
         names = chosen[one].name, chosen[other].name
         if not {one, other} <= settled and _near_miss(*names, holders[one], holders[other]):
             faults.append(f"{where(one)} and {where(other)} may be one organ. {_ADVICE}")
+    for key in sorted(chosen.keys() - settled - {name_key(organ.name) for organ in known}):
+        for name in (organ.name for organ in known if name_key(organ.name) not in chosen):
+            if _near_miss(chosen[key].name, name, holders[key], set()):
+                faults.append(f"{where(key)} may be the model's {name!r}. {_ADVICE}")
+    if (
+        len(set().union(*holders.values())) > 2
+        and max(map(len, holders.values())) == 1
+        and not known
+    ):
+        faults.append(
+            f"No two cases have a mask of one name, such as {where(min(chosen))}. {_ADVICE}"
+        )
     return tuple(_numbered(organ, n) for n, organ in enumerate(chosen.values(), 1)), faults
 
 
 def _matches(name: str, pattern: str) -> bool:
-    return fnmatchcase(name_key(name), name_key(pattern).replace("[", "[[]"))
+    spellings = name_key, lambda text: re.sub(r"[\s_-]", "", text.lower())  # the side last, or not
+    return any(fnmatchcase(key(name), key(pattern).replace("[", "[[]")) for key in spellings)
 
 
 def _organs_in(case: Case, declared: Declared) -> list[Organ]:
@@ -78,7 +102,7 @@ def _organs_in(case: Case, declared: Declared) -> list[Organ]:
             for path in case.mask_paths:
                 own = holds_segments(path)
                 found += seg_nrrd.read_organs(path) if own else [organ_named(stem(path), 1)]
-            names = [renamed(organ.name, declared) for organ in found]
+            names = [organ_name(organ.name, case, declared) for organ in found]
             return [
                 organ if name == organ.name else organ_named(name, 1)
                 for organ, name in zip(found, names, strict=True)
@@ -111,9 +135,7 @@ def _near_miss(one: str, other: str, with_one: set[str], with_other: set[str]) -
         return with_one != with_other
     if with_one & with_other:
         return False
-    plain = [
-        "".join(w for w in name_words(name) if not (side and w in (side, side[0])))
-        for name, side in zip((one, other), sides, strict=True)
-    ]
-    same_letters = sorted(name_key(one)) == sorted(name_key(other))
-    return same_letters or SequenceMatcher(None, plain[0], plain[1]).ratio() >= _ALIKE
+    if is_lesion(one) == is_lesion(other) and any(set(a) < set(b) for a, b in (words, words[::-1])):
+        return True
+    first, second = ("".join(w for w in name_words(n) if w not in sides) for n in (one, other))
+    return sorted(first) == sorted(second) or SequenceMatcher(None, first, second).ratio() >= _ALIKE

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 from phnet.errors import PHNetError
 from phnet.io import file_ending
-from phnet_train.data.case import Case, stem
+from phnet.tables import read_columns
+from phnet_train.data.case import Case, Listing, stem
 
 FOLDS = 5
 GROUPS_FILE, SPLITS_FILE = "groups.csv", "splits_final.json"
@@ -18,37 +19,64 @@ GROUPS_FILE, SPLITS_FILE = "groups.csv", "splits_final.json"
 Split = tuple[list[Case], list[Case]]
 
 
-def grouped(cases: list[Case], folder: Path) -> list[Case]:
-    """Each case's group: that of `groups.csv`, its BIDS subject, its folder's, or its own."""
-    given = _read_groups(folder / GROUPS_FILE)
-    if given and cases and not any(case.name.lower() in given for case in cases):
-        raise PHNetError(
-            f"{folder / GROUPS_FILE} names none of the cases, such as {cases[0].name}."
+def grouped(training: Listing, held_out: Listing, folder: Path) -> None:
+    """Give each case a group: that of `groups.csv`, its BIDS subject, its folder's, or its own."""
+    path = _find(folder, GROUPS_FILE)
+    given = _read_groups(path) if path else {}
+    names = {_key(case.name) for case in training.cases + held_out.cases}
+    unlisted = [case.name for case in training.cases if _key(case.name) not in given]
+    if unlisted and (unknown := given.keys() - names):  # a deleted case's row alone does no harm
+        training.faults.append(
+            f"{path} names no case as {min(unknown)!r}, and lacks {unlisted[0]}."
         )
 
-    def group(case: Case) -> str:
-        if named := given.get(case.name.lower()):
+    def patient(case: Case) -> str | None:
+        if named := given.get(_key(case.name)):
             return f"group {named}"
-        subject = re.match(r"sub-[A-Za-z0-9]+(?=[_/]|$)", case.name)
-        return subject[0] if subject else case.group or case.name
+        subject = re.search(r"(?<![^/])sub-[A-Za-z0-9]+(?![^_/])", case.name)
+        return subject[0] if subject else None
 
-    return [replace(case, group=group(case)) for case in cases]
+    tested = {patient(case) for case in held_out.cases} - {None}
+    training.faults += [
+        f"{case.name} is of a patient that is held out too."
+        for case in training.cases
+        if patient(case) in tested
+    ]
+    training.cases = [replace(c, group=patient(c) or c.group or c.name) for c in training.cases]
 
 
-def split(cases: list[Case], fold: int | None, folder: Path) -> Split:
-    """Training and validation cases: the user's own, or every fifth group from the k-th."""
+def split(cases: list[Case], fold: int | None, folder: Path, learnt: Collection[str] = ()) -> Split:
+    """Training and validation cases: the user's own, or every fifth group from the k-th.
+
+    If a first model has `learnt` from some of those groups, only the others are counted.
+    """
     if fold is None:
         return cases, []
-    if (folder / SPLITS_FILE).exists():
-        return _own_split(cases, fold, folder / SPLITS_FILE)
+    if path := _find(folder, SPLITS_FILE):
+        return _own_split(cases, fold, path)
     groups = list(dict.fromkeys(case.group for case in cases))
     validating = set(groups[fold::FOLDS])
     if len(groups) < 2 or not validating:
         raise PHNetError(f"{len(groups)} patients are too few for fold {fold}. Use --fold all.")
+    if validating.intersection(learnt):
+        validating = set([group for group in groups if group not in learnt][fold::FOLDS])
     return (
         [case for case in cases if case.group not in validating],
         [case for case in cases if case.group in validating],
     )
+
+
+def _find(folder: Path, name: str) -> Path | None:
+    """At the top, or in a folder such as `train`."""
+    for pattern in (f"*{Path(name).suffix}", f"[!.]*/*{Path(name).suffix}"):
+        if found := sorted(path for path in folder.glob(pattern) if path.name.lower() == name):
+            return min(found, key=lambda path: "train" not in path.parent.name.lower())
+    return None
+
+
+def _key(name: str) -> str:
+    """A spreadsheet drops the zeros of 007."""
+    return name.lstrip("0") if name.isdigit() else name.lower()
 
 
 def _own_split(cases: list[Case], fold: int, path: Path) -> Split:
@@ -74,26 +102,10 @@ def _own_split(cases: list[Case], fold: int, path: Path) -> Split:
 
 
 def _read_groups(path: Path) -> dict[str, str]:
-    if not path.exists():
-        return {}
-    try:
-        lines = [line for line in path.read_text("utf-8-sig").splitlines() if line.strip(",;\t ")]
-    except OSError as error:
-        raise PHNetError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise PHNetError(f'{path} is not UTF-8. Save it as "CSV UTF-8".') from error
-    for delimiter in ",;\t":
-        table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        header, *rows = [[cell.strip().lower() for cell in row] for row in table] or [[]]
-        if {"case", "group"} <= set(header):
-            break
-    else:
-        raise PHNetError(f"{path} needs the columns case and group.")
     groups: dict[str, str] = {}
-    for cells in (dict(zip(header, row, strict=False)) for row in rows):
-        name, group = cells.get("case", "").replace("\\", "/"), cells.get("group", "")
-        if file_ending(Path(name)):
-            name = Path(name).with_name(stem(Path(name))).as_posix()
-        if groups.setdefault(name, group) != group:
+    for name, group in read_columns(path, "case", "group"):
+        file = Path(name.replace("\\", "/"))
+        key = _key((file.with_name(stem(file)) if file_ending(file) else file).as_posix())
+        if groups.setdefault(key, group.lower()) != group.lower():
             raise PHNetError(f"{path} puts {name} in two groups.")
     return groups

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from phnet.errors import PHNetError
 from phnet.organs import Organ
 from phnet_train.data.check import Contour, Facts
+from phnet_train.data.names import is_lesion
 
 Sizes = NDArray[np.float64]
 Window = tuple[float, float] | None
 
 _SOFT_TISSUE_HU = (-100, 200)  # every window holds it, or a lesion's surroundings would be blank
 _OTHER_CT_HU = (-200.0, 400.0)  # of a CT that is a further channel
-_LESION = re.compile(r"(?i)lesion|tumou?r|cancer|nodule|node|cyst|mass|metasta|stone|oma\b|[gcp]tv")
 _LARGE = 0.2  # of the largest piece, as in `Organ.clean_up`
 _LEAST_CASES = 10  # to tell that an unknown class is always one piece
 
@@ -49,7 +49,7 @@ def survey(facts: Sequence[Facts], channels: tuple[str, ...], organs: Sequence[O
         most = None if organ.clean_up == "none" else 1
         if pieces := [ml for contour in contours for ml in contour.pieces_ml[:most]]:
             widths_mm.append(10 * float(6 / math.pi * np.percentile(pieces, 10)) ** (1 / 3))
-            has_lesions |= bool(_LESION.search(organ.name)) or len(pieces) >= 2 * len(contours)
+            has_lesions |= is_lesion(organ.name) or len(pieces) >= 2 * len(contours)
     return Survey(
         np.median([case.spacing_mm for case in facts], axis=0),
         np.median([case.extent_mm for case in facts], axis=0),
@@ -76,7 +76,7 @@ def with_clean_up(organ: Organ, facts: Sequence[Facts]) -> Organ:
         small, large = np.percentile(volumes, [10, 90])
         steady = len(present) == len(contours) >= _LEAST_CASES and large < 3 * small
         single = np.mean([len(contour.pieces_ml) == 1 for contour in present]) >= 0.9
-        if not (steady and single) or _LESION.search(organ.name):
+        if not (steady and single) or is_lesion(organ.name):
             return organ
         organ = replace(organ, clean_up="large")
     elif in_large < 0.5:
@@ -85,6 +85,16 @@ def with_clean_up(organ: Organ, facts: Sequence[Facts]) -> Organ:
         organ = replace(organ, clean_up="large")
     least_ml = round(min(volumes) / 10, 2)
     return replace(organ, least_ml=min(least_ml, organ.least_ml or least_ml))
+
+
+def nestings(organs: Sequence[Organ], facts: Sequence[Facts]) -> set[tuple[int, int]]:
+    """Each class with those that it may lie within: any for a lesion, else those it overlaps."""
+    overlaps = {pair for case in facts for pair in case.overlaps}
+    return {
+        (inner, outer)
+        for (inner, one), (outer, other) in itertools.permutations(enumerate(organs, 1), 2)
+        if is_lesion(one.name) or (one.name, other.name) in overlaps
+    }
 
 
 def _large_ml(contour: Contour) -> float:
