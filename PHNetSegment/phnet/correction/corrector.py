@@ -40,9 +40,15 @@ _MERGED_VOXELS = 250_000
 class Settings:
     least_views: int = 3
     closeness: float = 1  # a view's weight is its pixel size to the minus this
-    to_add: float = 0.5  # the probability from which a voxel is changed
-    to_remove: float = 0.5
-    core: float = 0.5
+    to_add: float = 0.4  # the probability from which a voxel is changed
+    to_remove: float = 0.6
+    near: float = 0.4
+    far: float = 0.7
+    reach: float = 16
+    widen: float = 0.5
+    shape: Int3 = SHAPE
+    spot: float = 1.2
+    first: float = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +72,18 @@ class Corrector:
 
     def __call__(self, request: Request) -> Volume:
         """Widen the view until the change fits into it, and merge what all views say."""
+        SHAPE = self._settings.shape
         places = indices(request.new, request.scan.grid) * request.scan.grid.spacing_mm
-        pixel_mm = max(request.finest_mm, 1.3 * float(np.ptp(places, axis=0).max()) / SHAPE[2])
+        pixel_mm = max(
+            request.finest_mm * self._settings.first,
+            1.3 * float(np.ptp(places, axis=0).max()) / SHAPE[2],
+        )
         opinions, reaches = [], []
         for n in range(_MOST_VIEWS):
             grid = request.grid(SHAPE, pixel_mm * ZOOM**n)
             opinions.append(self._opinion(request, grid))
             likely, scanned = np.zeros(SHAPE, bool), grid.box_covering(request.scan.grid)
-            likely[scanned] = opinions[-1].changes[scanned] > 0.3
+            likely[scanned] = opinions[-1].changes[scanned] > self._settings.widen
             piece = _piece(request, likely, grid)
             reaches.append(grid.cropped(box_around(piece, margin=3) or ()))
             fits = piece[1:-1, 2:-2, 2:-2].sum() == piece.sum()
@@ -104,7 +114,9 @@ class Corrector:
             part = grid.cropped(box)
             to_view = part.index_to(opinion.grid)
             d, h, w = (
-                np.interp(np.arange(n) * to_view[a, a] + to_view[a, 3], *_fade(SHAPE[a]))
+                np.interp(
+                    np.arange(n) * to_view[a, a] + to_view[a, 3], *_fade(opinion.grid.shape[a])
+                )
                 for a, n in enumerate(part.shape)
             )
             importance = opinion.grid.spacing_mm[2] ** -self._settings.closeness
@@ -119,12 +131,15 @@ class Corrector:
         """Only the piece at the clicks changes. Its rim is smooth, and meets the old mask's."""
         grid = merged.grid
         against = [click for click in request.earlier if click.add != request.add]
-        said = (spots(request.new, grid, 1.2) - spots(against, grid, 1.5)).numpy()
+        said = (spots(request.new, grid, self._settings.spot) - spots(against, grid, 1.5)).numpy()
         least = self._settings.to_add if request.add else self._settings.to_remove
         lead = merged.agrees + said - least
-        piece = _piece(
-            request, (lead > 0) & (merged.changes + said > self._settings.core * least), grid
-        )
+        st = self._settings
+        nearness = spots(
+            request.new, grid, st.reach * request.finest_mm / grid.spacing_mm[2]
+        ).numpy()
+        sure = merged.changes + said > st.far + (st.near - st.far) * nearness + least - 0.5
+        piece = _piece(request, (lead > 0) & sure, grid)
         near = ndimage.maximum_filter(piece, 3)
         return Volume(np.where(near, lead, np.minimum(lead, -0.25)), grid.ijk_to_ras)
 

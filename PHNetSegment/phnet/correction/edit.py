@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phnet.correction import Click
-from phnet.correction.geodesic import propose
+from phnet.correction.corrector import bundled_corrector
 from phnet.correction.view import Request, indices, voxels_at
 from phnet.errors import PHNetError
 from phnet.volume import Box, Grid, Volume, box_around
@@ -52,7 +52,7 @@ def edit_for(
             mask = applied(mask, scan.grid, touched[-1])
         clicks = list(run)
         request = Request(scan.upright(), mask.upright(), clicks, earlier)
-        touched.append(_edit(scan.grid, mask, request, locked, method or propose))
+        touched.append(_edit(scan.grid, mask, request, locked, method or bundled_corrector()))
         earlier = [*earlier, *clicks]
     if len(touched) == 1:
         return touched[0]

@@ -91,12 +91,12 @@ def make_case(
 def _spoilt(scan: Volume, random: np.random.Generator) -> Volume:
     """Turned, stretched and with other contrast, so that a model errs even on a scan it knows."""
     warp = np.eye(4)
-    turn = Rotation.from_rotvec(random.normal(0, (4, 4, 14)), degrees=True).as_matrix()
-    warp[:3, :3] = turn * np.exp(random.normal(0, 0.14, 3))
+    turn = Rotation.from_rotvec(random.normal(0, (2, 2, 18)), degrees=True).as_matrix()
+    warp[:3, :3] = turn * np.exp(random.normal(-0.08, 0.16, 3))
     voxels = scan.voxels.astype(np.float32)
     tissue = np.maximum(voxels - max(float(voxels.min()), -60), 0)
     noise = random.standard_normal(voxels.shape, np.float32) * random.uniform(0, 0.15)
-    voxels += tissue * (np.float32(random.uniform(-0.35, 0.25)) + noise)
+    voxels += tissue * (np.float32(random.uniform(-0.45, 0.35)) + noise)
     return replace(scan, voxels=voxels, ijk_to_ras=warp @ scan.ijk_to_ras)
 
 

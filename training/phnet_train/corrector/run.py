@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from phnet.correction.corrector import SHAPE, Corrector
+from phnet.correction.corrector import Corrector
 from phnet.correction.view import ADDED, CHANNELS, KEPT, REMOVED
 from phnet.model.description import Card, Description, Recipe
 from phnet.model.file import Model
@@ -15,7 +15,7 @@ from phnet.organs import organ_named
 from phnet_train.batch import Batch
 from phnet_train.checkpoint import Budget, RunState
 from phnet_train.corrector.examples import Examples
-from phnet_train.learner import Learner
+from phnet_train.corrector.learner import ClickLearner
 from phnet_train.loop import run_loop
 from phnet_train.plan import Plan
 
@@ -28,13 +28,13 @@ PLAN = Plan(
         segment_lengths=(1,),
         deep="conv",
     ),
-    SHAPE,
+    (20, 40, 40),
     batch=4,
     learning_rate=0.008,
     frozen_norms=0.12,
 )
-_SMALL_VIEWS, _SMALL_UNTIL = (16, 32, 32), 0.3  # a new network learns more from many small ones
-_SEQUELS_FROM = 0.15
+_SMALL_VIEWS, _SMALL_UNTIL = (16, 32, 32), 0.65  # a new network learns more from many small ones
+_SEQUELS_FROM = 0.4
 
 
 def train_corrector(
@@ -48,7 +48,7 @@ def train_corrector(
     classes = {"kept": KEPT, "added": ADDED, "removed": REMOVED}
     organs = tuple(organ_named(name, label) for name, label in classes.items())
     description = Description(CHANNELS, (plan.stage,), organs, Card(), kind="corrector")
-    learner = Learner(description, plan, torch.device("cpu"))
+    learner = ClickLearner(description, plan, torch.device("cpu"))
     if earlier:
         learner.start_from(earlier)
     state = RunState(plan, budget, None, "")
@@ -62,10 +62,10 @@ def train_corrector(
 
     def draw(step: int) -> Batch:
         examples.add_mistake()
-        if step % 2 and (earlier or state.done > _SEQUELS_FROM):
+        if step % 3 == 1 and (earlier or state.done > _SEQUELS_FROM):
             examples.add_sequel(corrector)
         if not earlier and state.done < _SMALL_UNTIL:
-            return examples.batch(3 * plan.batch // 2, _SMALL_VIEWS)
+            return examples.batch(plan.batch + 1, _SMALL_VIEWS)
         return examples.batch(plan.batch, plan.patch)
 
     return learner.model, run_loop(learner, draw, state, checkpoint, watch=watch)

@@ -11,7 +11,7 @@ from phnet.volume import Volume
 
 
 def propose(
-    request: Request, reach_mm: float = 25, edges: float = 100, unlikeness: float = 20
+    request: Request, reach_mm: float = 35, edges: float = 60, unlikeness: float = 10
 ) -> Volume:
     """What is within reach of the new clicks, and nearer to them than to any that disagree.
 
