@@ -20,7 +20,7 @@ from PHNetSegmentLib.nodes import (
     voxels_of,
 )
 
-_MOST_VOXELS = 1_500_000  # a larger organ is thinned out, or its surface would stall the window
+_MOST_VOXELS = 750_000  # a larger organ is thinned out, or its surface would stall the window
 
 
 def choose_the_fast_method(segmentation: Node) -> None:
