@@ -72,6 +72,8 @@ def test_the_decathlons_layout_gives_the_same_cases(dataset):
     for path in (dataset / "imagesTr").iterdir():
         path.rename(path.with_name(path.name.replace("_0000", "")))
     labels = {"0": "background", "5": "liver", "200": "kidney_left"}
-    (dataset / "dataset.json").write_text(json.dumps({"modality": {"0": "CT"}, "labels": labels}))
+    others = "name description reference licence release tensorImageSize numTraining training test"
+    values = dict.fromkeys(others.split(), "") | {"modality": {"0": "CT"}, "labels": labels}
+    (dataset / "dataset.json").write_text(json.dumps(values))
     assert np.array_equal(first_mask(dataset).voxels, expected.voxels)
     assert first_mask(dataset).organs == expected.organs

@@ -34,7 +34,7 @@ def read_declared(folder: Path) -> Declared:
     try:
         values = json.loads(path.read_bytes())
         for key in values.keys() - {*_OWN_KEYS}:
-            if meant := get_close_matches(key.lower(), _OWN_KEYS, 1, 0.8):
+            if meant := get_close_matches(key.lower(), _OWN_KEYS, 1, 0.83):  # but not "name"
                 raise ValueError(f"it has {key!r}, which looks like a misspelt {meant[0]!r}")
         for key in ("labels", "rename", "channel_names", "modality"):
             if not isinstance(values.get(key, {}), dict):
