@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from phnet.correction.corrector import Corrector
+from phnet.correction.corrector import SHAPE, Corrector
 from phnet.correction.view import ADDED, CHANNELS, KEPT, REMOVED
 from phnet.model.description import Card, Description, Recipe
 from phnet.model.file import Model
@@ -28,13 +28,13 @@ PLAN = Plan(
         segment_lengths=(1,),
         deep="conv",
     ),
-    (20, 40, 40),
+    SHAPE,
     batch=4,
     learning_rate=0.008,
     frozen_norms=0.12,
 )
-_SMALL_VIEWS, _SMALL_UNTIL = (16, 32, 32), 0.65  # a new network learns more from many small ones
-_SEQUELS_FROM = 0.4
+_SMALL_VIEWS, _SMALL_UNTIL = (16, 32, 32), 0.2  # a new network learns more from many small ones
+_SEQUELS_FROM = 0.12
 
 
 def train_corrector(
