@@ -68,11 +68,12 @@ def play(task: Task, tool: Tool) -> Outcome:
     truth_box = grid.box_covering(task.truth.grid)
     mask = applied(mask, grid, Edit(truth_box, part_of(mask, grid, truth_box)))
     earlier: list[Click] = []
-    dice, seconds = [], []
+    dice: list[float] = []
+    seconds: list[float] = []
     while True:
         truth = part_of(task.truth, grid, grid.box_covering(mask.grid))
-        overlap = np.count_nonzero(truth & mask.voxels)
-        dice.append(200 * overlap / (np.count_nonzero(truth) + np.count_nonzero(mask.voxels)))
+        overlap = int(np.count_nonzero(truth & mask.voxels))
+        dice.append(200 * overlap / int(np.count_nonzero(truth) + np.count_nonzero(mask.voxels)))
         error = len(earlier) < CLICKS and user.largest_error(mask.voxels, truth, mask.grid)
         if not error:
             return Outcome(task.organ, dice, seconds)

@@ -1,4 +1,4 @@
-"""Correcting by geodesic distance, after Criminisi, Sharp and Blake 2008."""
+"""The network's classical rival: correcting by geodesic distance, after Criminisi, Sharp and Blake 2008."""
 
 from __future__ import annotations
 
@@ -33,7 +33,8 @@ def propose(
             for way in (1, -1)
         )
         length = np.linalg.norm(grid.spacing_mm * step) * (slowness[a] + slowness[b]) / 2
-        starts, ends = [*starts, a], [*ends, b]
+        starts.append(a)
+        ends.append(b)
         costs.append(length + edges * np.abs(values[a] - values[b]))
     links = np.concatenate(costs), (np.concatenate(starts), np.concatenate(ends))
     graph = sparse.csr_matrix(links, shape=(image.size, image.size))

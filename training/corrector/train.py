@@ -28,7 +28,11 @@ CARD = Card(
         "University Medical Center; Antonelli et al. 2022 (CC BY-SA 4.0)."
     ),
     terms="For research only, as are the abdominal scans that it was trained on.",
-    command="python training/corrector/train.py CASES -o RUN --steps N",
+    failures=(
+        "It hardly improves an edge that is only a voxel off. It has seen no lung, lesion or PET, "
+        "and may overshoot an organ that is darker than all around it."
+    ),
+    command="python training/corrector/train.py CASES -o RUN",
 )
 
 app = new_app()
@@ -38,7 +42,7 @@ app = new_app()
 def train(
     cases: Path,
     output: Annotated[Path, Option("--output", "-o", metavar="RUN")],
-    steps: Annotated[int, Option(min=1)] = 5000,
+    steps: Annotated[int, Option(min=1)] = 8000,
     minutes: Annotated[float | None, Option(min=0.01, help="In place of --steps.")] = None,
     earlier: Annotated[Path | None, Option("--from", help="A corrector to go on from.")] = None,
     without: Annotated[list[str] | None, Option(metavar="CASE", help="Keep it back.")] = None,

@@ -46,7 +46,7 @@ def edit_for(
     new, earlier = on_voxels(new, scan.grid), on_voxels(earlier, scan.grid)
     if not new:
         raise PHNetError("A correction needs at least one click.")
-    touched = []
+    touched: list[Edit] = []
     for _, run in groupby(new, key=lambda click: click.add):
         if touched:
             mask = applied(mask, scan.grid, touched[-1])

@@ -71,7 +71,7 @@ def make_case(
     for label, (path, value) in enumerate(masks.values(), 1):
         truth[maps[path].voxels[thinned] == value] = label
     margins = (_MARGIN_MM / scan.grid.spacing_mm / steps).astype(int)
-    held = box_around(truth) or tuple(slice(0, size) for size in truth.shape)
+    held = box_around(truth) or box_around(~truth) or ()
     box = tuple(slice(max(s.start - m, 0), s.stop + m) for s, m in zip(held, margins, strict=True))
     scan = scan.cropped(
         tuple(slice(s.start * n, s.stop * n) for s, n in zip(box, steps, strict=True))
@@ -83,8 +83,7 @@ def make_case(
     for guess, model in zip(guesses, models, strict=True):
         found = phnet.segment(_spoilt(case.coarse, random), model, device="cpu")
         for organ in found.organs:
-            if label := labels.get(name_key(organ.name)):
-                guess[found.voxels == organ.label] = label
+            guess[found.voxels == organ.label] = labels.get(name_key(organ.name), 0)
     return case
 
 

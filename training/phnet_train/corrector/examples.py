@@ -55,13 +55,20 @@ def weighted_targets(
         for label in np.flatnonzero(np.bincount(case.truth.ravel()) >= 30).tolist()
         if label and case.organs[label - 1] not in left_out
     ]
-    errors = defaultdict(list)
+    errors: dict[str, list[float]] = defaultdict(list)
     for target in targets:
         for guess in map(target.guess, range(len(target.case.guesses))):
             truth = target.truth.voxels
             wrong = np.count_nonzero(guess != truth)
-            errors[target.label].append(wrong / (np.count_nonzero(guess) + np.count_nonzero(truth)))
-    weights = np.array([0.02 + np.mean(errors[target.label] or [0]) for target in targets])
+            errors[target.case.organs[target.label - 1]].append(
+                float(wrong / (np.count_nonzero(guess) + np.count_nonzero(truth)))
+            )
+    weights = np.array(
+        [
+            0.01 + np.mean(errors[target.case.organs[target.label - 1]] or [0]) ** 2
+            for target in targets
+        ]
+    )
     return dict(zip(targets, share * weights / weights.sum(), strict=True))
 
 
@@ -126,7 +133,7 @@ class Examples:
             log(mm / shape[2] / request.finest_mm, ZOOM)
             for mm in (1.5 * situation.extent_mm, 1.5 * request.scan.grid.extent_mm.max())
         )
-        zoom = ZOOM ** random.uniform(-0.3, max(min(max(error, 1.8), whole), 0) + 0.3)
+        zoom = ZOOM ** random.uniform(-0.3, max(min(max(error, 1.3), whole), 0) + 0.3)
         grid = _warped(request.grid(shape, request.finest_mm * zoom), random)
         image, mask = request.seen(grid)
         truth = sampled(target.truth, grid, continued=False)
@@ -167,4 +174,4 @@ def _retoned(image: Tensor, random: np.random.Generator) -> Tensor:
     if random.random() < 0.4:
         values += random.standard_normal(values.shape, np.float32) * random.uniform(0, 0.05)
     toned = torch.from_numpy(values).float().clamp_(0, 1)
-    return 1 - toned if random.random() < 0.05 else toned
+    return 1 - toned if random.random() < 0.08 else toned

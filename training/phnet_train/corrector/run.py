@@ -29,8 +29,8 @@ PLAN = Plan(
         deep="conv",
     ),
     SHAPE,
-    batch=4,
-    learning_rate=0.008,
+    batch=5,
+    learning_rate=0.006,
     frozen_norms=0.12,
 )
 _SMALL_VIEWS, _SMALL_UNTIL = (16, 32, 32), 0.2  # a new network learns more from many small ones
@@ -62,7 +62,7 @@ def train_corrector(
 
     def draw(step: int) -> Batch:
         examples.add_mistake()
-        if step % 3 == 1 and (earlier or state.done > _SEQUELS_FROM):
+        if step % 2 and (earlier or state.done > _SEQUELS_FROM):
             examples.add_sequel(corrector)
         if not earlier and state.done < _SMALL_UNTIL:
             return examples.batch(plan.batch + 1, _SMALL_VIEWS)

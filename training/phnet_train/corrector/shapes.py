@@ -40,12 +40,14 @@ def made_up_case(seed: int) -> Case:
         offsets = (bent - extent * random.uniform(0.15, 0.85, 3)) @ axes
         distance = np.linalg.norm(offsets, axis=-1)
         inside = distance < 1
-        texture = random.exponential(0.03) * smooth_noise(_SHAPE, random.integers(6, 30), random)
+        texture = random.exponential(0.03) * smooth_noise(
+            _SHAPE, int(random.integers(6, 30)), random
+        )
         if random.random() < 0.3:  # a wall, or a seam of fat
             image[distance < 1 + 2 / size] = random.uniform()
         truth[inside], image[inside] = label, random.uniform() + texture[inside]
     image = ndimage.gaussian_filter(image, random.uniform(0.4, 1.1) / spacing)
-    image += random.normal(0, random.uniform(0.005, 0.06), _SHAPE)
+    image += random.normal(0, random.exponential(0.02), _SHAPE)
     scan = Volume(image.astype(np.float32), np.diag([*spacing[::-1], 1]))
     organs = tuple(f"shape_{n}" for n in range(_OBJECTS))
     return Case(f"shapes_{seed}", scan, (1, 1, 1), organs, truth, np.zeros((0, *_SHAPE), np.uint8))
