@@ -127,10 +127,11 @@ class Corrections:
             for key, signs in zip(reply.fields["ids"], reply.volumes, strict=True)
         ]
         segment = node.GetSegmentation().GetSegment(wish.id)
+        held = parse(tuple[Click, ...], reply.fields["clicks"], "clicks")
         if not changes:
+            notes.note_clicks(segment, held)  # it is the user's word all the same
             side = "in" if wish.clicks[0].add else "outside"
             return f"That place is {side} {segment.GetName()} already."
-        held = parse(tuple[Click, ...], reply.fields["clicks"], "clicks")
         step = Step(wish.id, changes, notes.clicks(segment), held)
         if not self._take(node, step):
             raise PHNetError("The label map has voxels of no segment there. Erase them first.")
@@ -147,7 +148,6 @@ class Corrections:
                 _refuse_if_done(known[change.id], "change it")
         step = source.pop()
         if not self._take(node, step):
-            source.clear()
             raise PHNetError("That place has been edited by other means since, and stays as it is.")
         target.append(step.reversed())
 

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
 import slicer
 
 from phnet.volume import Volume
@@ -45,6 +49,20 @@ def show(node: Node | None) -> None:
             view.SetLabelVolumeID(overlay.GetID() if overlay else None)
 
 
+def remove_orphans() -> None:
+    """An overlay goes with its segmentation."""
+    used = set(map(overlay_of, scene.segmentations()))
+    for node in slicer.util.getNodesByClass("vtkMRMLLabelMapVolumeNode"):
+        if node.GetAttribute(_ROLE) and node not in used:
+            slicer.mrmlScene.RemoveNode(node)
+
+
+def note_places(node: Node, places: Iterable[Sequence[Any]], volume_node: Node) -> None:
+    """Each is an organ, R, A and S. As indices they stay true when a transform is hardened."""
+    to_ijk = np.linalg.inv(volumes.as_acquired(volume_node)[0].ijk_to_ras)[:3]
+    notes.note_places(node, ((o, (to_ijk @ (*ras, 1)).round(2).tolist()) for o, *ras in places))
+
+
 def places_left(node: Node) -> int:
     done = _done(node)
     return sum(organ not in done for organ, _ in notes.doubtful_places(node))
@@ -59,7 +77,8 @@ def visit_next(node: Node) -> str | None:
         return None
     notes.note_places(node, (other for other in places if other is not place))
     scene.show_volume(volume_node)
-    scene.centre_views(volumes.to_world(volume_node, place[1]))
+    ras = volumes.as_acquired(volume_node)[0].ijk_to_ras @ (*place[1], 1)
+    scene.centre_views(volumes.to_world(volume_node, ras[:3]))
     return place[0]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import slicer
@@ -67,10 +68,10 @@ class PHNetSegmentLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):
         return segmenting.start(self._idle(), volumeNode, path, channels, organs, region)
 
     def correct(self, node: Node, organ: str, *, add: Places = (), remove: Places = ()) -> None:
-        """For scripts: click a segment, by its ID or name, at each of these places in the views."""
+        """For scripts: click a segment, by its name or ID, at each of these places in the views."""
         for places, adding in ((add, True), (remove, False)):
             for place in places:
-                self.wait(self.startCorrection(node, organ, [place], adding))
+                self.wait(self.startCorrection(node, segments.id_of(node, organ), [place], adding))
 
     def startCorrection(self, node: Node, organ: str, stroke: Places, add: bool) -> Job:
         return self.corrections.start(node, organ, stroke, add)
@@ -82,15 +83,21 @@ class PHNetSegmentLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):
         self.corrections.redo(node)
 
     def markDone(self, node: Node, organ: str, done: bool = True) -> None:
+        """For scripts: by a segment's name or ID."""
+        self.setDone(node, segments.id_of(node, organ), done)
+
+    def setDone(self, node: Node, id: str, done: bool) -> None:
         """An organ that was not found, and is done, is confirmed as absent."""
-        notes.note_done(segments.get_or_add(node, organ)[1], done)
+        notes.note_done(segments.get_or_add(node, id)[1], done)
 
     def measure(self, node: Node) -> dict[str, Measurement]:
-        """For scripts: wait for each segment's measurements, by its ID."""
+        """For scripts: wait for each segment's measurements, by its name."""
         self.warmUp()
         while job := self.measurements.renew(node):
             self.wait(job)
-        return self.measurements.current(node)
+        names = {key: segment.GetName() for key, segment in segments.by_id(node).items()}
+        rows = self.measurements.current(node).items()
+        return {names[key]: replace(row, organ=names[key]) for key, row in rows}
 
     def startExport(
         self, node: Node, volumeNode: Node, path: Path, format: str, overwrite: bool = False

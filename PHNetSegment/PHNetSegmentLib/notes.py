@@ -1,7 +1,7 @@
 """What the module notes on a segmentation and its segments. Saved scenes hold these notes.
 
 Later releases must read them, so each is plain JSON, and one that cannot be read counts as absent.
-Places are RAS millimetres in the scan's own coordinates.
+Clicks are RAS millimetres in the scan's own coordinates, and doubtful places its voxels' indices.
 """
 
 from __future__ import annotations
@@ -22,9 +22,10 @@ from PHNetSegmentLib.nodes import Node
 T = TypeVar("T")
 
 _ORGANS = "PHNetSegment.Organs"  # of the node: [[label, name, [r, g, b], terminology], ...]
-_PLACES = "PHNetSegment.DoubtfulPlaces"  # of the node: [[organ, r, a, s], ...], the next one first
+_PLACES = "PHNetSegment.DoubtfulPlaces"  # of the node: [[organ, i, j, k], ...], the next one first
+_SAVED = "PHNetSegment.SavedOrgans"  # of the node: the names in its last training case
 _CLICKS = "PHNetSegment.Clicks"  # of a segment: [[r, a, s, add], ...]
-CUT_TAG = "PHNetSegment.CutByRegion"  # of a segment
+CUT_TAG = "PHNetSegment.CutByRegion"  # of a segment, and of a node that was made in a region
 
 
 def organs_sought(node: Node) -> list[Organ]:
@@ -49,7 +50,15 @@ def doubtful_places(node: Node) -> list[tuple[str, Float3]]:
 
 
 def note_places(node: Node, places: Iterable[tuple[str, Sequence[float]]]) -> None:
-    node.SetAttribute(_PLACES, json.dumps([[organ, *ras] for organ, ras in places]))
+    node.SetAttribute(_PLACES, json.dumps([[organ, *ijk] for organ, ijk in places]))
+
+
+def saved_organs(node: Node) -> list[str]:
+    return _read(node.GetAttribute(_SAVED), lambda names: [*parse(tuple[str, ...], names, _SAVED)])
+
+
+def note_saved(node: Node, names: Iterable[str]) -> None:
+    node.SetAttribute(_SAVED, json.dumps(list(names)))
 
 
 def clicks(segment: Node) -> list[Click]:

@@ -112,11 +112,17 @@ def show_volume(volume_node: Node) -> None:
         view.SetBackgroundVolumeID(volume_node.GetID())
 
 
+def is_in_view(volume_node: Node, name: str | None = None) -> bool:
+    """Whether the slice view of that name shows a scan, or else any."""
+    return any(
+        volume_node.GetID() in (view.GetBackgroundVolumeID(), view.GetForegroundVolumeID())
+        for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+        if name in (None, view.GetLayoutName())
+    )
+
+
 def bring_into_view(volume_node: Node) -> None:
-    """Show a scan, unless some view has it already."""
-    views = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
-    shown = {i for v in views for i in (v.GetBackgroundVolumeID(), v.GetForegroundVolumeID())}
-    if volume_node.GetID() not in shown:
+    if not is_in_view(volume_node):
         show_volume(volume_node)
 
 

@@ -41,7 +41,9 @@ def start(
             cut = frozenset(answer["cut"])
             result = Segmentation(labels.voxels, labels.ijk_to_ras, sought, cut=cut)
             job.node = scene.add_segmentation(result, answer["found"], volume_node, name_of(model))
-            notes.note_places(job.node, ((organ, ras) for organ, *ras in answer["places"]))
+            if region:
+                job.node.SetAttribute(notes.CUT_TAG, "1")
+            doubt.note_places(job.node, answer["places"], volume_node)
             doubt.add_overlay(job.node, unsure, volume_node)
         return f"{answer['summary']} It took {time.monotonic() - started:.1f} s."
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 import slicer
 import vtk
 
@@ -100,6 +101,25 @@ def check_made_on(node: Node, volume_node: Node) -> None:
         raise PHNetError(f"{node.GetName()} was not made on the scan {volume_node.GetName()}.")
 
 
+def check_in_place(node: Node, volume_node: Node) -> None:
+    """Raise if a model's result and its scan have been moved apart."""
+    if not node.GetAttribute(MODEL_TAG):
+        return
+    converter, image = slicer.vtkSegmentationConverter, slicer.vtkOrientedImageData()
+    name = converter.GetReferenceImageGeometryParameterName()
+    converter.DeserializeImageGeometry(
+        node.GetSegmentation().GetConversionParameter(name), image, False
+    )
+    ours, scans = grid_of(image), volumes.as_acquired(volume_node)[1].even_grid.unsheared()
+    if (matrix := to_scan(node, volume_node)) is not None:
+        corners = (g.corners_in(scans) for g in (Grid(ours.shape, matrix @ ours.ijk_to_ras), scans))
+        if np.allclose(*(np.sort(some, axis=0) for some in corners), atol=1):
+            return
+    raise PHNetError(
+        f"{node.GetName()} no longer lies on its scan. Put both under the same transform."
+    )
+
+
 def as_organs(segments: list[Node]) -> list[Organ]:
     """A model's segment keeps its label value. Any other whose value is taken gets a free one."""
     if not 0 < len(segments) <= 255:
@@ -127,12 +147,19 @@ def not_found(node: Node) -> list[Organ]:
     return [organ for organ in notes.organs_sought(node) if organ.name not in taken]
 
 
+def id_of(node: Node, name: str) -> str:
+    """A segment keeps its ID when it is renamed, so the name that is shown comes first."""
+    return str(node.GetSegmentation().GetSegmentIdBySegmentName(name) or name)
+
+
 def get_or_add(node: Node, name: str) -> tuple[str, Node]:
     """A segment and its ID, by its ID or name. An organ that was not found gets an empty one."""
     segmentation = node.GetSegmentation()
     for organ in not_found(node):
         if organ.name == name:
-            segmentation.AddSegment(scene.new_segment(organ), name)
+            segmentation.AddSegment(segment := scene.new_segment(organ), name)
+            if node.GetAttribute(notes.CUT_TAG):  # it may well lie outside the region
+                segment.SetTag(notes.CUT_TAG, "1")
     key = name if segmentation.GetSegment(name) else segmentation.GetSegmentIdBySegmentName(name)
     if not key:
         raise PHNetError(f"{node.GetName()} has no segment {name}.")

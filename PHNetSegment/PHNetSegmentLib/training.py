@@ -11,6 +11,7 @@ from pathlib import Path
 
 from phnet.errors import PHNetError
 from phnet.files import check_target
+from phnet.organs import organ_named
 from phnet.worker.messages import Message
 from PHNetSegmentLib import notes, preferences, scene, segmenting, segments, volumes
 from PHNetSegmentLib.jobs import Job, Runner
@@ -42,16 +43,24 @@ def start_saving(
         raise PHNetError("Tick Done for each organ that you have checked. Only those are saved.")
     check_target(folder, overwrite=True, folder=True)
     segments.check_made_on(node, volume_node)
+    segments.check_in_place(node, volume_node)
+    if cut := [one.GetName() for one in done.values() if one.HasTag(notes.CUT_TAG)]:
+        raise PHNetError(
+            f"The region leaves out some or all of {', '.join(cut)}, which a model would learn as "
+            "the truth. Untick Done there, or segment the whole scan."
+        )
     number, name = volumes.patient(volume_node)
     snapshot = segments.snapshot(node, volume_node, list(done))
     for segment in snapshot.segments:
         typed = segment.own or segment.name != segment.id
-        if typed and any(_mentions(segment.name, one) for one in (number, name, patient)):
+        if typed and _gives_away(segment.name, volume_node.GetName(), number, name, patient):
             raise PHNetError(f"The name {segment.name} would give the patient away. Rename it.")
     further, places = segmenting.as_channels(channels)
+    organs = segments.as_organs(list(done.values()))
     fields = {
         **snapshot.fields,
-        "organs": list(map(asdict, segments.as_organs(list(done.values())))),
+        "organs": list(map(asdict, organs)),
+        "replaced": notes.saved_organs(node),
         "to_shown": volumes.to_shown(volume_node).tolist(),
         "channel_places": places,
         "kinds": list(kinds),
@@ -61,6 +70,7 @@ def start_saving(
 
     def finish(job: Job, reply: Message) -> str:
         case = reply.fields
+        notes.note_saved(node, (organ.name for organ in organs))
         verb = "Updated" if case["updated"] else "Saved"
         return f"{verb} {case['name']}, which holds {', '.join(case['organs'])}."
 
@@ -109,8 +119,13 @@ def _group(patient: str) -> str | None:
     return f"patient_{hmac.digest(preferences.salt(), text, 'sha256').hex()[:12]}" if text else None
 
 
-def _mentions(text: str, detail: str) -> bool:
-    def words(text: str) -> set[str]:
-        return set(re.findall(r"[^\W\d_]{3,}|\d{4,}", text.casefold()))
+def _gives_away(name: str, scan_name: str, *details: str) -> bool:
+    """A scan's name, or an ID such as PANCREAS_0001, may well have an organ's in it."""
 
-    return bool(words(text) & words(detail))
+    def words(text: str) -> set[str]:
+        found = re.findall(r"[^\W\d_]{3,}|\d{4,}", text.casefold())
+        return {word for word in found if not organ_named(word, 1).snomed}
+
+    own, scans = words(name), words(scan_name)
+    after_the_scan = (len(scans) > 1 and scans <= own) or any(map(str.isdigit, own & scans))
+    return after_the_scan or any(own & words(detail) for detail in details)

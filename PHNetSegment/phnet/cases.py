@@ -13,7 +13,7 @@ from __future__ import annotations
 import csv
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,8 +45,10 @@ def save_case(
     channels: Sequence[Volume] = (),
     group: str | None = None,
     kinds: Sequence[str] = (),
+    replaced: Iterable[str] = (),
 ) -> SavedCase:
-    """Add a scan with its organs, or update its case: organs saved earlier and not now are kept.
+    """Add a scan with its organs, or update its case: organs saved earlier and not now are kept,
+    but for those that are `replaced`, which the user has since renamed or taken back.
 
     The cases of one `group` stay on one side of a split. It is written as it is, so it must not
     name the patient. Without one, a case keeps the group that it has, or is one of its own.
@@ -67,7 +69,9 @@ def save_case(
         nifti.write_volume(scan, draft / f"{modality}{_ENDING}")
         for n, channel in enumerate(channels, 1):
             nifti.write_volume(channel, draft / f"channel_{n}{_ENDING}")
-        new = {name_key(organ) for organ in _organs_in(draft)}
+        new = {
+            name_key(organ) for organ in (*_organs_in(draft), *map(organ_files.file_stem, replaced))
+        }
         for organ in _organs_in(case):
             if name_key(organ) not in new:  # the voxels are the same, but the scan may have moved
                 file = Path("segmentations", organ + _ENDING)

@@ -181,7 +181,7 @@ def test_the_command_takes_organs_a_region_and_writes_the_doubt(cli, tmp_path):
         ("-o a.nii --region 1,2,3", "R0,A0,S0,R1,A1,S1"),
         ("-o a.nii --region 1,2,3,4,5,x", "R0,A0,S0,R1,A1,S1"),
         ("-o a.nii --region 1,2,3,4,2,6", "must differ"),
-        ("-o a.nii --region 1,2,3,4,5,nan", "must differ"),
+        ("-o a.nii --region 1,2,3,4,5,nan", "two opposite corners"),
         ("-o a.nii --region -9,-9,100,9,9,200", "S -36.0 to 36.0"),
         ("-o a.nii --channel in/ct.nii.gz", "no further channel"),
         ("-o a.nii --uncertainty u.png", ".nii.gz"),

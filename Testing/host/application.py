@@ -40,13 +40,16 @@ class LayoutManager(QtCore.QObject):
 
 
 class SegmentEditor(QtCore.QObject):
-    """What qMRMLSegmentEditorWidget is told. Its effects cannot run here."""
+    """What qMRMLSegmentEditorWidget is told. Its effects cannot run here; tests set `logic`."""
 
     node = volume = None
     segment = ""
 
     def setSegmentationNode(self, node):
         self.node = node
+
+    def setUndoEnabled(self, enabled):
+        self.logic.ClearUndoState()
 
     def setSourceVolumeNode(self, node):
         assert self.node, "the editor takes a volume only after a segmentation"

@@ -18,8 +18,6 @@ class HandOver:
     def leave(self, node: Node, organ: str) -> None:
         key = segments.get_or_add(node, organ)[0] if organ in _ids(node) else ""
         module = slicer.util.getModuleWidget("SegmentEditor")
-        # A change of node empties the editor's own history, whose Undo would drop the clicks.
-        module.editor.setSegmentationNode(None)
         module.editor.setSegmentationNode(node)
         module.editor.setSourceVolumeNode(scene.source_volume(node))
         slicer.util.selectModule("SegmentEditor")
@@ -29,6 +27,12 @@ class HandOver:
             self.button.connect("clicked()", lambda: slicer.util.selectModule("PHNetSegment"))
             module.layout.insertWidget(0, self.button)
         self.button.visible = self._away = True
+
+    def clear_history(self, node: Node | None) -> None:
+        """The editor's Undo restores whole segments, and so would drop all that was done here."""
+        editors = slicer.util.getNodesByClass("vtkMRMLSegmentEditorNode")
+        if node and any(editor.GetSegmentationNode() is node for editor in editors):
+            slicer.util.getModuleWidget("SegmentEditor").editor.setUndoEnabled(True)
 
     def come_back(self) -> str:
         """The segment that was last picked there, if the user was handed over."""

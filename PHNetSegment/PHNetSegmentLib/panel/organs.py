@@ -53,7 +53,7 @@ class Organs(Section):
         node, key, self.message = self.segmentation, self.rows[row].id, ""
         ticked = self._list.is_ticked(row, column)
         if column == DONE:
-            self.logic.markDone(node, key, ticked)
+            self.logic.setDone(node, key, ticked)
             self.panel.review.clear_report()
         elif node and key in segments.by_id(node):
             node.CreateDefaultDisplayNodes()

@@ -23,7 +23,7 @@ _MOST_CLICKS = 48
 class Pointer:
     """While it has the mouse, each press, drag and release of the left button is one stroke."""
 
-    def __init__(self, on_stroke: Callable[[Sequence[Float3]], None]) -> None:
+    def __init__(self, on_stroke: Callable[[str, Sequence[Float3]], None]) -> None:
         self._on_stroke = on_stroke
         self._colour: Float3 | None = None
         self._views: dict[str, tuple[Widget, dict[str, int]]] = {}  # each with its observers
@@ -74,7 +74,8 @@ class Pointer:
             places = self._trail.places
             self._end_trail()
             count = min(len(places), _MOST_CLICKS)
-            self._on_stroke([places[round(n)] for n in np.linspace(0, len(places) - 1, count)])
+            chosen = np.linspace(0, len(places) - 1, count)
+            self._on_stroke(name, [places[round(n)] for n in chosen])
 
     def _end_trail(self) -> None:
         if self._trail:

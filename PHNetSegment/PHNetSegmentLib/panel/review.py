@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING
 
 import qt
 
+from phnet.errors import PHNetError
 from phnet.volume import Float3
 from PHNetSegmentLib import doubt, scene, surfaces
+from PHNetSegmentLib.jobs import Job
+from PHNetSegmentLib.nodes import Node
 from PHNetSegmentLib.panel.editor import HandOver
 from PHNetSegmentLib.panel.pointer import Pointer
 from PHNetSegmentLib.panel.section import Section, Widget, lead, say
@@ -24,6 +27,7 @@ class Review(Section):
     def __init__(self, panel: PHNetSegmentWidget) -> None:
         super().__init__(panel)
         self.adding: bool | None = None  # None while the mouse is Slicer's
+        self._strokes: list[Job] = []  # those made in one go
         self.pointer, self.hand_over = Pointer(self.stroke), HandOver()
         ui = self.ui
         self.on(ui.addButton, "clicked()", partial(self.toggle, True))
@@ -47,6 +51,7 @@ class Review(Section):
         self.shortcuts: list[Widget] = []
         for key, slot in slots.items():  # they work for as long as their parent is visible
             self.shortcuts.append(shortcut := qt.QShortcut(ui.reviewBox))
+            shortcut.setAutoRepeat(False)
             shortcut.setKey(qt.QKeySequence(key))
             self.on(shortcut, "activated()", slot)
 
@@ -64,14 +69,28 @@ class Review(Section):
         self.adding = None
         self.pointer.release()
 
-    def stroke(self, places: Sequence[Float3]) -> None:
+    def stroke(self, view: str, places: Sequence[Float3]) -> None:
         with self.acting():
+            earlier = self._strokes if self.logic.corrections.pending else []
             self.clear_report()
-            node, row = self.segmentation, self.panel.organs.picked
+            node, row, self._strokes = self.segmentation, self.panel.organs.picked, earlier
             if node and row and self.adding is not None:
+                self._check_shown(scene.source_volume(node), view)
                 self.job = self.logic.startCorrection(node, row.id, places, self.adding)
+                self._strokes.append(self.job)
                 node.SetDisplayVisibility(True)
                 node.GetDisplayNode().SetSegmentVisibility(row.id, True)
+
+    def _check_shown(self, scan: Node, view: str) -> None:
+        channels = filter(None, (one.currentNode() for one in self.panel.options.selectors))
+        if not any(scene.is_in_view(volume, view) for volume in (scan, *channels)):
+            raise PHNetError(f"That view does not show {scan.GetName()}, so nothing was changed.")
+
+    @property
+    def report(self) -> str:
+        """A quick second click must not hide that the first one failed."""
+        failures = (job.summary for job in self._strokes if job.failed)
+        return self.message or next(failures, super().report)
 
     def undo(self) -> None:
         self.clear_report()
@@ -84,7 +103,7 @@ class Review(Section):
     def toggle_done(self) -> None:
         self.clear_report()
         if row := self.panel.organs.picked:
-            self.logic.markDone(self.segmentation, row.id, not row.done)
+            self.logic.setDone(self.segmentation, row.id, not row.done)
 
     def next_place(self) -> None:
         self.clear_report()
@@ -107,6 +126,7 @@ class Review(Section):
 
     def clear_report(self) -> None:
         super().reset()
+        self._strokes = []
 
     def reset(self) -> None:
         self.clear_report()

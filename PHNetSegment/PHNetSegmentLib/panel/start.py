@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import slicer
 
 from phnet.errors import PHNetError
+from phnet.organs import MODEL_TAG
 from PHNetSegmentLib import doubt, scene, segments
 from PHNetSegmentLib.nodes import Node
 from PHNetSegmentLib.panel.export import ask_scan
@@ -46,6 +47,18 @@ class Start(Section):
             section.reset()
         if self.segmentation and scene.source_volume(self.segmentation) is not self.volume:
             self.ui.segmentationSelector.setCurrentNode(None)
+        settled = not (self.panel.restoring or slicer.mrmlScene.IsBatchProcessing())
+        if self.panel.entered and settled and self.volume:
+            scene.bring_into_view(self.volume)
+            self.hide_other_scans_results()
+
+    def hide_other_scans_results(self) -> None:
+        """One patient's organs must not lie over another's picture."""
+        for node in scene.segmentations() if self.volume else ():
+            if node.GetAttribute(MODEL_TAG) and scene.source_volume(node) is not self.volume:
+                node.SetDisplayVisibility(False)
+                if doubt.is_shown(node):
+                    doubt.show(None)
 
     def segmentation_changed(self) -> None:
         if self.panel.restoring or slicer.mrmlScene.IsBatchProcessing():

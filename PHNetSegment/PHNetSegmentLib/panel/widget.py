@@ -9,7 +9,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
 from phnet.resources import resource
-from PHNetSegmentLib import installer, scene
+from PHNetSegmentLib import doubt, installer, scene
 from PHNetSegmentLib.logic import PHNetSegmentLogic
 from PHNetSegmentLib.nodes import Node
 from PHNetSegmentLib.panel import pointer
@@ -31,6 +31,7 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._stale = True  # something has changed since the last redraw
         self.restoring = True  # the scene's settings are newer than the widgets'
         self._watched: dict[Node, int] = {}  # each with its observer
+        self._worked_on: set[Node | None] = set()  # since the module was entered
         self.logic = PHNetSegmentLogic()
         self.form = slicer.util.loadUI(str(resource("UI", "PHNetSegment.ui")))
         self.layout.addWidget(self.form)
@@ -59,6 +60,7 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         with self.start.acting():
             self.entered, self.installed = True, not installer.missing_packages()
             self.start.follow_active_volume()
+            self.start.hide_other_scans_results()
             self.organs.picked_id = self.review.hand_over.come_back() or self.organs.picked_id
             if self.installed:
                 self.logic.warmUp()
@@ -66,8 +68,12 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def exit(self) -> None:
         self.entered = False
         self.review.stop()
+        for node in self._worked_on:
+            self.review.hand_over.clear_history(node)
+        self._worked_on.clear()
 
     def cleanup(self) -> None:
+        self._worked_on.clear()  # the editor may have gone already
         self.exit()
         self.review.hand_over.come_back()
         self.removeObservers()
@@ -129,6 +135,9 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             for section in self.sections:
                 section.store(settings)
         self._watch(self.start.segmentation, self.start.volume)
+        if self.entered:
+            self._worked_on.add(self.start.segmentation)
+            doubt.remove_orphans()
 
     def _restore(self) -> None:
         if self.restoring:

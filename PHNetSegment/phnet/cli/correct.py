@@ -1,6 +1,5 @@
 """`phnet correct`. The engine is imported only once there is work for it."""
 
-import math
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 import phnet
+from phnet.cli.places import millimetres_in
 from phnet.cli.running import Overwrite
 from phnet.errors import PHNetError
 from phnet.files import check_target, protect_inputs
@@ -21,7 +21,7 @@ from phnet.model.catalogue import DEFAULT_MODEL, find_model, read_description
 from phnet.naming import find_organ
 from phnet.organs import Organ, name_key, organ_named
 from phnet.startup import importing
-from phnet.volume import Float3, Segmentation
+from phnet.volume import Segmentation
 
 _NAMELESS = re.compile(r"label_([0-9]{1,3})")
 
@@ -94,14 +94,10 @@ def correct(
     )
 
 
-def _place(text: str) -> Float3:
-    try:
-        r, a, s = map(float, text.strip(" ()[]").replace("\N{MINUS SIGN}", "-").split(","))
-    except ValueError:
-        r = a = s = math.nan
-    if not math.isfinite(r + a + s):
+def _place(text: str) -> list[float]:
+    if len(place := millimetres_in(text)) != 3:
         raise PHNetError(f"A click is three numbers in mm, such as 12.5,-40,8, and not {text!r}.")
-    return r, a, s
+    return place
 
 
 def _named(
@@ -117,6 +113,13 @@ def _named(
             return layers
         if [organ.label for organ in organs] in ([1], [255]):  # one organ's own mask
             by_label = {organs[0].label: _own_organ(wanted, organs[0].label)}
+        elif strange := [organ.label for organ in organs if organ.label not in by_label]:
+            raise PHNetError(
+                f"The mask has no names, and values that {DEFAULT_MODEL} lacks: {strange}. Give "
+                "its value as --organ label_N, or the model that made it as --model."
+            )
+        else:  # the others' names would be a guess
+            by_label = {n: o for n, o in by_label.items() if name_key(o.name) == name_key(wanted)}
     return [replace(layers[0], organs=tuple(by_label.get(o.label, o) for o in organs))]
 
 

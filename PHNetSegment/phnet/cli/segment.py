@@ -1,7 +1,6 @@
 """`phnet segment`. The engine is imported only once there is work for it."""
 
 import os
-import re
 from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from pathlib import Path
@@ -11,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 import phnet
+from phnet.cli.places import millimetres_in
 from phnet.cli.running import Device, DeviceOption, Overwrite
 from phnet.errors import PHNetError
 from phnet.files import check_target, protect_inputs
@@ -87,7 +87,7 @@ def segment(
     description, channels = read_description(models[0]), channel or []
     names = organs and [name for text in organs for name in text.split(",") if name.strip()]
     wanted = tuple(organ.name for organ in choose_organs(description.organs, names))
-    box = None if region is None else _parse_region(region)
+    box = None if region is None else Region.between(millimetres_in(region))
     request = Request(models, description, wanted, box, series, device, bool(uncertainty))
     if stats and stats.suffix.lower() not in (".csv", ".json"):
         raise PHNetError(f"Cannot write {stats}: a table's name must end in .csv or .json.")
@@ -110,6 +110,8 @@ def segment(
             shard=shard,
         )
         return
+    if strays := [path for path in inputs[1:] if not os.path.exists(path)]:
+        raise PHNetError(f"There is no file {strays[0]}. An option takes one value, such as A,B.")
     if len(inputs) > 1 or shard or format not in (None, ending):
         raise PHNetError(
             f"{output} is one file. Several inputs, --shard or another --format need a folder."
@@ -133,11 +135,6 @@ def segment(
     if preview:
         phnet.write_preview(scan, result, preview, overwrite=overwrite)
     typer.echo(f"Wrote {output}. {result.summary()}")
-
-
-def _parse_region(text: str) -> Region:
-    """Six numbers, with whatever brackets and separators were copied along with them."""
-    return Region.between(re.findall(r"[^\s,;:()\[\]]+", text.replace("\N{MINUS SIGN}", "-")))
 
 
 def _check_folders(output: Path, uncertainty: Path | None, preview: Path | None) -> None:

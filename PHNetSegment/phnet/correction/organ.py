@@ -27,7 +27,7 @@ def correct(
 
     `add` has places that belong to the organ, and `remove` places that do not. An `Organ` that the
     segmentation lacks is started from nothing. Other organs are kept, except that one on which an
-    `add` click lies gives up the part that was meant.
+    `add` click lies gives up the part that was meant, unless it is done or the user's own.
     """
     result = segmentation.on(scan.grid)
     if isinstance(organ, str):
@@ -48,6 +48,11 @@ def correct(
     for n, (click, voxel) in enumerate(zip(clicks, voxels_at(clicks, scan.grid), strict=True)):
         locked = None
         if click.add:
+            if (label := int(labels[tuple(voxel)])) in (result.done | result.own) - {organ.label}:
+                name = next(other.name for other in result.organs if other.label == label)
+                raise PHNetError(
+                    f"A click lies in {name}, which is done or your own. Remove it there first."
+                )
             others = (labels != 0) & (labels != labels[tuple(voxel)])
             locked = Volume(others, scan.ijk_to_ras)
         known = clicks[:n] + [later for later in clicks[n:] if later.add != click.add]
@@ -55,7 +60,7 @@ def correct(
         edit = edit_for(scan, mask, [click], known, locked)
         labels[edit.box][mask.voxels[edit.box]] = 0
         labels[edit.box][edit.mask] = organ.label
-    return result
+    return replace(result, done=result.done - {organ.label})
 
 
 def _place(ras: Sequence[float]) -> tuple[float, float, float]:

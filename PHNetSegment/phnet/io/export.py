@@ -23,7 +23,7 @@ class Export:
 
     layers: tuple[Segmentation, ...]
     series: Series | None = None  # the DICOM scan that they lie on
-    methods: Mapping[str, Method] = field(default_factory=dict)  # by organ; else AUTOMATIC
+    methods: Mapping[str, Method] = field(default_factory=dict)  # by organ
 
     @property
     def grid(self) -> Grid:
@@ -33,7 +33,8 @@ class Export:
         return [(layer, organ) for layer in self.layers for organ in layer.found()]
 
     def method(self, organ: Organ) -> Method:
-        return self.methods.get(organ.name, "AUTOMATIC")
+        own = any(organ in layer.organs and organ.label in layer.own for layer in self.layers)
+        return self.methods.get(organ.name, "MANUAL" if own else "AUTOMATIC")
 
 
 def distinct(names: Iterable[str], longest: int) -> Iterator[str]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from phnet.io import READERS, file_ending
 from phnet.io.export import distinct
 from phnet.naming import organ_name
-from phnet.organs import Organ, organ_named
+from phnet.organs import MODEL_TAG, Organ, organ_named
 from phnet.volume import Segmentation, Volume, box_around
 
 _LONGEST_NAME = 1000
@@ -45,10 +45,14 @@ def _layers(path: Path) -> tuple[Segmentation, ...]:
         if len(volumes) > 1:
             raise ValueError(f"it has {len(volumes)} values a voxel, and names no segments")
         return (_label_map(volumes[0], {}),)
-    return tuple(
-        _layer(volumes, number, tuple(organ for n, organ in segments if n == number))
-        for number in sorted({number for number, _ in segments})
-    )
+    layers = []
+    for number in sorted({number for number, _, _ in segments}):
+        held = [(organ, tags) for n, organ, tags in segments if n == number]
+        done = (o.label for o, tags in held if tags.get(seg_nrrd.STATUS_TAG) == seg_nrrd.DONE)
+        own = (organ.label for organ, tags in held if MODEL_TAG not in tags)
+        layer = _layer(volumes, number, tuple(organ for organ, _ in held))
+        layers.append(replace(layer, done=frozenset(done), own=frozenset(own)))
+    return tuple(layers)
 
 
 def _label_map(volume: Volume, names: Mapping[int, str]) -> Segmentation:

@@ -14,8 +14,12 @@ from phnet.volume import Volume
 
 def write(export: Export, folder: Path) -> None:
     organs = [(layer, organ) for layer in export.layers for organ in layer.organs]
-    safe = (re.sub(r'[<>:"/\\|?*]|^\.', "_", organ.name) for _, organ in organs)
+    safe = (file_stem(organ.name) for _, organ in organs)
     folder.mkdir()
     for (layer, organ), name in zip(organs, distinct(safe, 60), strict=True):
         mask = Volume(layer.mask(organ.name).view(np.uint8), layer.ijk_to_ras)
         nifti.write_volume(mask, folder / f"{name}.nii.gz")
+
+
+def file_stem(name: str) -> str:
+    return re.sub(r'[<>:"/\\|?*]|^\.', "_", name)[:60]

@@ -16,15 +16,17 @@ from phnet.naming import organ_name
 from phnet.organs import MODEL_TAG, Organ, organ_named
 from phnet.volume import LPS_TO_RAS
 
+STATUS_TAG, DONE = "Segmentation.Status", "completed"
+
 
 def read_organs(path: Path) -> tuple[Organ, ...]:
     """The segments that a file's header names, as it names them. No voxel is read."""
     with reading(path):
-        return tuple(organ for _, organ in segments_in(itk.read_fields(path)))
+        return tuple(organ for _, organ, _ in segments_in(itk.read_fields(path)))
 
 
-def segments_in(fields: Mapping[str, str]) -> Iterator[tuple[int, Organ]]:
-    """Each segment's layer and organ. An old file has a layer for each, with the label 1."""
+def segments_in(fields: Mapping[str, str]) -> Iterator[tuple[int, Organ, dict[str, str]]]:
+    """Each segment's layer, organ and tags. An old file has a layer for each, with label 1."""
     for n in itertools.takewhile(lambda n: f"Segment{n}_ID" in fields, itertools.count()):
         label = int(fields.get(f"Segment{n}_LabelValue", 1))
         name = organ_name(fields.get(f"Segment{n}_Name") or fields[f"Segment{n}_ID"], label)
@@ -37,11 +39,11 @@ def segments_in(fields: Mapping[str, str]) -> Iterator[tuple[int, Organ]]:
         )
         if terminology := tags.get("TerminologyEntry"):
             organ = organ.with_terminology(terminology)
-        yield int(fields.get(f"Segment{n}_Layer", n)), organ
+        yield int(fields.get(f"Segment{n}_Layer", n)), organ, tags
 
 
 def write(export: Export, path: Path) -> None:
-    """The scan's whole grid, with a segment for each organ that was found."""
+    """The scan's whole grid, with a segment for each organ that was found or is done."""
     ijk_to_lps, spacing = LPS_TO_RAS @ export.grid.ijk_to_ras, export.grid.spacing_mm[::-1]
     layers = [layer.voxels for layer in export.layers]
     several = len(layers) > 1
@@ -68,7 +70,14 @@ def _segment_fields(export: Export) -> dict[str, str]:
         "Segmentation_ReferenceImageExtentOffset": "0 0 0",
     }
     extent = " ".join(map(str, ends))
-    for n, (layer, organ) in enumerate(export.found()):
+    found = export.found()
+    absent = [
+        (layer, organ)
+        for layer in export.layers
+        for organ in layer.organs
+        if organ.label in layer.done and (layer, organ) not in found
+    ]
+    for n, (layer, organ) in enumerate(found + absent):
         segment = {
             "ID": organ.name,
             "Name": organ.name,
@@ -79,7 +88,11 @@ def _segment_fields(export: Export) -> dict[str, str]:
             "Layer": str(export.layers.index(layer)),
             "Extent": extent,
         }
-        tags = {"TerminologyEntry": organ.terminology, MODEL_TAG: export.method(organ) != "MANUAL"}
+        tags = {
+            "TerminologyEntry": organ.terminology,
+            MODEL_TAG: organ.label not in layer.own,
+            STATUS_TAG: organ.label in layer.done and DONE,
+        }
         segment["Tags"] = "".join(f"{key}:{value}|" for key, value in tags.items() if value)
         fields |= {f"Segment{n}_{key}": value for key, value in segment.items()}
     return fields

@@ -19,11 +19,14 @@ from phnet.volume.volume import Volume
 class Segmentation(Volume):
     """8-bit labels on a scan's own grid, and every organ that was looked for. 0 is background.
 
-    `cut` has the labels of the organs that go on outside the region that was asked for.
+    `cut` has the labels of the organs that go on outside the region that was asked for. `done`
+    has those that a user has marked so, and `own` those that no model made.
     """
 
     organs: tuple[Organ, ...]
     cut: frozenset[int] = field(default=frozenset(), kw_only=True)
+    done: frozenset[int] = field(default=frozenset(), kw_only=True)
+    own: frozenset[int] = field(default=frozenset(), kw_only=True)
 
     def mask(self, name: str) -> NDArray[np.bool_]:
         """Where one organ is."""
@@ -41,8 +44,12 @@ class Segmentation(Volume):
         if box := box_around(self.voxels):
             for old, new in zip(self.voxels[box], voxels[box], strict=True):
                 new[:] = table.take(old)
-        cut = frozenset(organs[label].label for label in self.cut & organs.keys())
-        return Segmentation(voxels, self.ijk_to_ras, tuple(dict.fromkeys(organs.values())), cut=cut)
+        cut, done, own = (
+            frozenset(organs[label].label for label in labels & organs.keys())
+            for labels in (self.cut, self.done, self.own)
+        )
+        kept = tuple(dict.fromkeys(organs.values()))
+        return Segmentation(voxels, self.ijk_to_ras, kept, cut=cut, done=done, own=own)
 
     def on(self, grid: Grid) -> Segmentation:
         """A copy on a scan's grid, which has the same lattice in any axis order and any extent.

@@ -80,6 +80,8 @@ def on_grid(
             grid.ijk_to_ras,
             tuple(organ for _, organ in pairs),
             cut=frozenset(organ.label for segment, organ in pairs if segment.cut),
+            done=frozenset(organ.label for segment, organ in pairs if segment.done),
+            own=frozenset(organ.label for segment, organ in pairs if segment.own),
         )
         for labels, pairs in zip(arrays, members, strict=True)
     ]

@@ -27,7 +27,7 @@ from phnet.worker.held import HeldScan, evened
 from phnet.worker.lattices import moved_to, part_on
 from phnet.worker.loop import Progress, Task, uninterrupted
 from phnet.worker.messages import Message, Result
-from phnet.worker.segments import Segment, index_in, on_grid
+from phnet.worker.segments import Segment, index_in, mask_of, on_grid
 
 if TYPE_CHECKING:
     from phnet.io.dicom.series import Series
@@ -140,10 +140,21 @@ class Tasks:
             replace(layer, ijk_to_ras=shown.ijk_to_ras)
             for layer in on_grid(upright, _organs(request), request.volumes)
         ]
+        saved = {organ.name for layer in layers for organ in layer.found()}
+        for segment, organ in _organs(request):
+            layer = None if segment.layer is None else request.volumes[segment.layer]
+            if organ.name not in saved and layer and mask_of(layer, [segment.value]):
+                raise PHNetError(f"{organ.name} lies outside the scan, and would pass for absent.")
         channels = _channels(request, len(request.volumes) - len(fields["channel_places"]))
         with uninterrupted:
             case = save_case(
-                Path(fields["folder"]), shown, layers, channels, fields["group"], fields["kinds"]
+                Path(fields["folder"]),
+                shown,
+                layers,
+                channels,
+                fields["group"],
+                fields["kinds"],
+                fields["replaced"],
             )
         return Result({"name": case.name, "organs": case.organs, "updated": case.updated})
 
