@@ -78,7 +78,7 @@ def visit_next(node: Node) -> str | None:
     notes.note_places(node, (other for other in places if other is not place))
     scene.show_volume(volume_node)
     ras = volumes.as_acquired(volume_node)[0].ijk_to_ras @ (*place[1], 1)
-    scene.centre_views(volumes.to_world(volume_node, ras[:3]))
+    scene.centre_views(volumes.to_world(volume_node, ras[:3].tolist()))
     return place[0]
 
 

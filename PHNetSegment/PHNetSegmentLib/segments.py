@@ -112,8 +112,9 @@ def check_in_place(node: Node, volume_node: Node) -> None:
     )
     ours, scans = grid_of(image), volumes.as_acquired(volume_node)[1].even_grid.unsheared()
     if (matrix := to_scan(node, volume_node)) is not None:
-        corners = (g.corners_in(scans) for g in (Grid(ours.shape, matrix @ ours.ijk_to_ras), scans))
-        if np.allclose(*(np.sort(some, axis=0) for some in corners), atol=1):
+        grids = Grid(ours.shape, matrix @ ours.ijk_to_ras), scans
+        here, there = (np.sort(grid.corners_in(scans), axis=0) for grid in grids)
+        if np.allclose(here, there, atol=1):
             return
     raise PHNetError(
         f"{node.GetName()} no longer lies on its scan. Put both under the same transform."
