@@ -350,3 +350,11 @@ def test_a_misspelt_declaration_is_refused(dataset, key):
     declare(dataset, **{key: True})
     with pytest.raises(PHNetError, match=f"{key}.*misspelt"):
         open_dataset(dataset)
+
+
+def test_the_check_finds_each_organs_side_whatever_its_name(tmp_path):
+    write_case_folder(tmp_path / "set/a", SCAN, {"eins": LIVER, "zwei": KIDNEY})
+    with working_in(tmp_path / "run") as cache:
+        (facts,) = check(open_dataset(tmp_path / "set"), cache).values()
+    offsets = [contour.to_the_right for contour in facts.contours]
+    assert offsets == pytest.approx([24 / 36, -26 / 24], abs=0.1)

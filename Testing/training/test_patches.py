@@ -137,3 +137,10 @@ def test_a_small_lesion_beside_a_large_one_is_oversampled(tmp_path):
     with scan.opened() as array:
         places = array("places")[1:2][0].numpy()
     assert 0.05 < (np.abs(places - np.median(places, axis=0)).max(axis=1) > 15).mean() < 0.2
+
+
+def test_a_mirrored_patch_takes_its_labels_along(scans, plain):
+    batch = draw(scans, mirror=1, batch=2)
+    assert dice(batch.images[:, 0] > 0.625, batch.classes == 1) > 0.97
+    for patch in batch.classes.numpy():
+        assert np.argwhere(patch == 1)[:, 2].mean() < np.argwhere(patch == 2)[:, 2].mean()

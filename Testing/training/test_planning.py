@@ -14,9 +14,9 @@ from phnet_train.planning import Means, make_plan
 ABDOMEN = Survey(np.array([3, 0.76, 0.76]), np.array([440, 390, 390]), (-125, 275))
 
 
-def facts(name, *pieces_of_cases, hu=(20, 90)):
+def facts(name, *pieces_of_cases, hu=(20, 90), right=0):
     return [
-        Facts("", "", (1, 0.7, 0.7), (400, 360, 360), hu, (Contour(name, sum(pieces), pieces),), ())
+        Facts("", "", (1, 0.7, 0.7), (400, 360, 360), hu, (Contour(name, sum(pieces), pieces, right),), ())
         for pieces in pieces_of_cases
     ]
 
@@ -88,3 +88,11 @@ def test_only_a_long_run_of_one_patch_shape_is_compiled():
     assert not make_plan(ABDOMEN, {}, "phnet", means=means).compile
     assert not make_plan(ABDOMEN, {}, "eptnet", means=replace(means, minutes=5)).compile
     assert not make_plan(ABDOMEN, {}, "eptnet").compile
+
+
+@pytest.mark.parametrize(
+    ("name", "cases", "right", "mirror"),
+    [("gland", 10, 0.05, 0.5), ("gland_L", 10, 0, 0), ("links", 10, -0.5, 0), ("gland", 9, 0, 0)],
+)
+def test_only_a_set_that_shows_itself_to_have_no_sides_is_mirrored(name, cases, right, mirror):
+    assert plan_for(name, facts(name, *[(5,)] * cases, right=right)).mirror == mirror

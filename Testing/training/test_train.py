@@ -76,6 +76,7 @@ def test_without_a_plan_the_data_give_one_that_can_be_passed_back(asked, tmp_pat
         ('{"lerning_rate": 1}', "", "lerning_rate"),
         ('{"recipe": {"spacing": [1, 1, 1]}}', "", "no setting 'spacing'"),
         ('{"recipe": {"more_windows_hu": [null]}}', "", "needs 0 values"),
+        ('{"mirror": 0.5}', "", "kidney_left would change sides"),
         ('{"cut_off": 2}', "", "from 0 to 1"),
         ('{"network": {"widths": [8, 8, 8, 9]}}', "", "does not divide"),
         ('{"patch": [4, 4, 4]}', "", "multiples of the stride"),

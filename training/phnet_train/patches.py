@@ -22,7 +22,7 @@ from phnet_train.plan import Plan
 Knots = NDArray[np.float64]  # (4, 4, 4, 3): a scan's indices at even steps across a patch
 
 _ON_AN_ORGAN = 0.7  # the share of patches; each organ is chosen as often as any other
-_TURN_DEGREES = (20, 10, 10)  # about each axis. Nothing is mirrored: that would swap the sides.
+_TURN_DEGREES = (20, 10, 10)  # about each axis
 _ZOOM, _STRETCH = 0.18, 0.1  # natural logarithms, of all axes together and of each
 _KNOTS = 4
 
@@ -146,6 +146,8 @@ def _knots(
     centre = np.clip(centre, (scan_size - 1) / 2 - room, (scan_size - 1) / 2 + room)
     half = (size - 1) / 2
     offsets = np.moveaxis(np.indices((_KNOTS,) * 3), 0, -1) / (_KNOTS - 1) * (size - 1) - half
+    if rng.random() < plan.mirror:
+        offsets[..., 2] *= -1
     if rng.random() >= plan.warp:
         return (centre - half).round() + half + offsets
     angles = rng.triangular(-1, 0, 1, 3) * _TURN_DEGREES

@@ -20,7 +20,7 @@ Changes = dict[str, Any]
 USED = "plan.used.json"
 _SHARES = (
     *("weight_decay", "frozen_norms", "empty_scans", "warp", "bend", "enhancement", "blur"),
-    *("contrast", "thick_slices", "bias_field", "cut_off"),
+    *("contrast", "thick_slices", "bias_field", "cut_off", "mirror"),
 )
 
 
@@ -41,6 +41,7 @@ class Plan:
     compile: bool = False
     empty_scans: float | None = None  # the share of patches from scans that hold no organ
     warp: float = 1  # the share that are turned and zoomed; the others keep the scan's own voxels
+    mirror: float = 0  # the share in which left and right are exchanged
     bend: float = 0.025  # how far half of the patches are bent, as a share of their size
     enhancement: float = 0  # the share given another contrast phase: for soft organs in CT only
     blur: float = 0  # the share that are blurred

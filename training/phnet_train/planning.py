@@ -143,7 +143,9 @@ def _augmented(plan: Plan, data: Survey) -> Plan:
     window = data.window_hu
     soft_organs = window is not None and window[1] <= _SOFT_HU and not data.has_lesions
     plan = replace(plan, warp=0.6, blur=0.05, contrast=0.15, thick_slices=0.1, cut_off=0.1)
-    return replace(plan, enhancement=0.3 * soft_organs, bias_field=0.2)
+    return replace(
+        plan, enhancement=0.3 * soft_organs, bias_field=0.2, mirror=0.5 * (not data.has_sides)
+    )
 
 
 def _sized(proposed: Plan, changes: Changes, data: Survey, means: Means) -> Plan:

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from phnet.batch.records import fingerprint
+from phnet.errors import PHNetError
 from phnet.inference.pipeline import segment
 from phnet.model.description import Description
 from phnet.model.file import Model, load_model, save_model
@@ -56,6 +57,8 @@ def set_up(
     logger.info("%s", about := summary(dataset, list(facts.values())))
     if state is None:
         plan = plan or _proposed(request, organs, facts, device)
+        if plan.mirror and (sided := [organ.name for organ in organs if organ.side]):
+            raise PHNetError(f"The plan's mirror must be 0, or {sided[0]} would change sides.")
         state = _begun(request, plan, facts)
     training, validation = state.split(list(facts))
 

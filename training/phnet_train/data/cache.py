@@ -18,7 +18,7 @@ from filelock import FileLock
 from phnet.files import writing
 
 _NAME, _LOCK = ".phnet-cache", "lock"
-_VERSION = 1  # of the entries
+_VERSION = 2  # of the entries
 
 
 @dataclass(frozen=True)

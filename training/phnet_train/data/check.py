@@ -40,6 +40,7 @@ class Contour:
     organ: str
     volume_ml: float
     pieces_ml: tuple[float, ...]  # from the largest down
+    to_the_right: float  # of the scan's middle, in its own widths
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,9 @@ def _facts(digest: str, case: Labelled, dataset: Dataset) -> Facts:
         sizes = np.sort(np.bincount(ndimage.label(mask, np.ones((3, 3, 3)))[0][mask])[1:])[::-1]
         pieces = [*sizes[:1], *sizes[1:_MOST_PIECES][sizes[1:_MOST_PIECES] >= _SPECK_VOXELS]]
         volumes = tuple(float(size * grid.voxel_ml) for size in pieces)
-        contours.append(Contour(organ.name, float(sizes.sum() * grid.voxel_ml), volumes))
+        left, right = box[2].indices(grid.shape[2])[:2]
+        offset = (left + right - grid.shape[2]) / 2 / (right - left) if volumes else 0
+        contours.append(Contour(organ.name, float(sizes.sum() * grid.voxel_ml), volumes, offset))
         samples.append(case.scan.voxels[box][mask])
     values = np.concatenate(samples)
     values = values[np.isfinite(values)][:: values.size // 100_000 + 1]

@@ -21,7 +21,8 @@ Window = tuple[float, float] | None
 _SOFT_TISSUE_HU = (-100, 200)  # every window holds it, or a lesion's surroundings would be blank
 _OTHER_CT_HU = (-200.0, 400.0)  # of a CT that is a further channel
 _LARGE = 0.2  # of the largest piece, as in `Organ.clean_up`
-_LEAST_CASES = 10  # to tell that an unknown class is always one piece
+_LEAST_CASES = 10  # to tell that a class is always one piece, or keeps to no side
+_OFF_CENTRE = 0.15  # in its own widths; the half of a whole has 0.5
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Survey:
     more_windows_hu: tuple[Window, ...] = ()
     smallest_mm: float = math.inf  # the width of the small pieces that must be found
     has_lesions: bool = False
+    has_sides: bool = True
 
 
 def survey(facts: Sequence[Facts], channels: tuple[str, ...], organs: Sequence[Organ]) -> Survey:
@@ -57,6 +59,7 @@ def survey(facts: Sequence[Facts], channels: tuple[str, ...], organs: Sequence[O
         tuple(_OTHER_CT_HU if kind == "CT" else None for kind in channels[1:]),
         min(widths_mm),
         has_lesions,
+        any(_has_a_side(organ, facts) for organ in organs),
     )
 
 
@@ -95,6 +98,12 @@ def nestings(organs: Sequence[Organ], facts: Sequence[Facts]) -> set[tuple[int, 
         for (inner, one), (outer, other) in itertools.permutations(enumerate(organs, 1), 2)
         if is_lesion(one.name) or (one.name, other.name) in overlaps
     }
+
+
+def _has_a_side(organ: Organ, facts: Sequence[Facts]) -> bool:
+    """By its name, or in any language by where it lies. With few cases, it may have one."""
+    offsets = [contour.to_the_right for contour in _contours(organ, facts) if contour.pieces_ml]
+    return bool(organ.side or len(offsets) < _LEAST_CASES or abs(np.mean(offsets)) > _OFF_CENTRE)
 
 
 def _large_ml(contour: Contour) -> float:
