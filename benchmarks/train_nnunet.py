@@ -60,6 +60,7 @@ def main(dataset: Path, folder: Path, minutes: float) -> None:
     print(f"nnU-Net: {first - started:.0f} s to prepare, {steps} steps on {busy:.2f} busy cores")
     trainer.save_checkpoint(str(Path(trainer.output_folder, "checkpoint_final.pth")))
 
+    (folder / "masks").mkdir()
     predictor = nnUNetPredictor(device=cpu, allow_tqdm=False)
     predictor.initialize_from_trained_model_folder(trainer.output_folder_base, ["all"])
     predictor.predict_from_files_sequential(

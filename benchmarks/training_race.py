@@ -23,7 +23,7 @@ def mean_dice(dataset: Path, report: Path, *source: object) -> float:
 
 def main(dataset: Path, folder: Path) -> int:
     masks, run = folder / "nnunet/masks", folder / "ours"
-    if not masks.exists():
+    if not any(masks.glob("*.nii.gz")):
         run_python(ROOT / "benchmarks/train_nnunet.py", dataset, masks.parent, NNUNET_MINUTES)
     options = "--minutes", OUR_MINUTES, "--fold", "all"
     cost = run_python(ROOT / "training/train.py", dataset, "-o", run, *options)
