@@ -1,4 +1,4 @@
-"""The network's classical rival: correcting by geodesic distance, after Criminisi, Sharp and Blake 2008."""
+"""The network's rival: correcting by geodesic distance, after Criminisi, Sharp and Blake 2008."""
 
 from __future__ import annotations
 

@@ -35,7 +35,7 @@ SHAPE: Int3 = (20, 40, 40)  # as in training: in a larger view the network overs
 _LEAST_VIEWS, _MOST_VIEWS = 2, 7
 _MERGED_VOXELS = 250_000
 # The probabilities from which a voxel changes. Dice suffers more from a gap than from a spill.
-_TO_ADD, _TO_REMOVE = 0.45, 0.6
+_TO_ADD, _TO_REMOVE = 0.45, 0.65
 _DISTRUST, _TRUSTED_PIXELS = (
     0.1,
     16,

@@ -70,14 +70,14 @@ class Request:
         within = around[sampled(self.mask, grid, continued=False).numpy() > 0.5]
         clicked = self.scan.voxels[tuple(voxels_at(self.new, self.scan.grid).T)]
         organ = float(np.median(within if within.size else np.nan_to_num(clicked, nan=-1000)))
-        if organ < -300:
-            return -1000, 200
+        if organ < _SOFT_TISSUE_HU[0]:  # as a negative: the network is best at bright organs
+            return -_SOFT_TISSUE_HU[0], 1.5 * organ
         return _SOFT_TISSUE_HU[0], _SOFT_TISSUE_HU[1] if organ <= 300 else 1.5 * organ
 
     def seen(self, grid: Grid) -> tuple[Tensor, Tensor]:
         """The scan and the mask on a view's grid, both from 0 to 1."""
         low, high = self.window
-        image = (sampled(self.scan, grid, self.window) - low) / (high - low)
+        image = (sampled(self.scan, grid, (min(low, high), max(low, high))) - low) / (high - low)
         return image, sampled(self.mask, grid, continued=False)
 
     def channels(self, image: Tensor, mask: Tensor, grid: Grid) -> Tensor:
