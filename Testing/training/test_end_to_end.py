@@ -147,7 +147,7 @@ def test_fine_tuning_on_one_new_organ_keeps_the_old_ones_and_compares_the_models
         write_case_folder(tmp_path / f"saved/s{n}", scan, masks)
     shares = []
     result = fine_tune(
-        tmp_path / "saved", tmp_path / "work", asked.model_file, steps=60, progress=shares.append
+        tmp_path / "saved", tmp_path / "work", asked.model_file, steps=80, progress=shares.append
     )
     marker, liver = sorted(result.organs, key=lambda row: row.organ, reverse=True)
     assert (result.held_back, marker.old_dice, shares[-1]) == (1, None, 1)

@@ -16,7 +16,15 @@ ABDOMEN = Survey(np.array([3, 0.76, 0.76]), np.array([440, 390, 390]), (-125, 27
 
 def facts(name, *pieces_of_cases, hu=(20, 90), right=0):
     return [
-        Facts("", "", (1, 0.7, 0.7), (400, 360, 360), hu, (Contour(name, sum(pieces), pieces, right),), ())
+        Facts(
+            "",
+            "",
+            (1, 0.7, 0.7),
+            (400, 360, 360),
+            hu,
+            (Contour(name, sum(pieces), pieces, right),),
+            (),
+        )
         for pieces in pieces_of_cases
     ]
 

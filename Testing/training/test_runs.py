@@ -237,7 +237,7 @@ def test_the_slurm_script_trains_on_two_nodes(root, dataset, plan_file, tmp_path
         "-o",
         tmp_path / "run",
         "--steps",
-        60,
+        120,
         "--plan",
         plan_file,
         "--device",
@@ -253,7 +253,7 @@ def test_the_slurm_script_trains_on_two_nodes(root, dataset, plan_file, tmp_path
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("Wrote ") == 1
     card = load_model(tmp_path / "run/model.safetensors").description.card
-    assert card.training.startswith("60 steps of 4 patches")
+    assert card.training.startswith("120 steps of 4 patches")
     assert [organ.dice > 80 for organ in card.accuracy] == [True, True]
 
 

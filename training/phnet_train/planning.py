@@ -78,7 +78,12 @@ def make_plan(
 
 
 def fine_tuning_plan(
-    model: Description, channels: tuple[str, ...], data: Survey, changes: Changes, means: Means
+    model: Description,
+    channels: tuple[str, ...],
+    data: Survey,
+    changes: Changes,
+    means: Means,
+    new_organs: bool,
 ) -> Plan:
     """The model's own network and recipe, with gentle steps and its norms as they are."""
     if "preset" in changes:
@@ -92,7 +97,9 @@ def fine_tuning_plan(
     shape = data.extent_mm / stage.recipe.spacing_mm
     patch = stage.window or _patch(stage.network, shape, _most_voxels("fast", means))
     base = Plan(stage.recipe, stage.network, patch, bool(stage.window))
-    base = replace(_augmented(base, data), learning_rate=0.002, frozen_norms=1)
+    base = replace(
+        _augmented(base, data), learning_rate=0.006 if new_organs else 0.002, frozen_norms=1
+    )
     plan = _sized(base, changes, data, means)
     if plan.network != stage.network:
         raise PHNetError("A plan cannot change the network of the model that it fine-tunes.")

@@ -109,7 +109,9 @@ def _proposed(
     data = survey(list(facts.values()), channels, organs)
     means = Means(Machine.of(device), request.minutes, len(organs) + 1)
     if request.start:
-        return fine_tuning_plan(request.start.description, channels, data, changes, means)
+        first = request.start.description
+        new = {name_key(organ.name) for organ in organs} - set(map(name_key, first.labels))
+        return fine_tuning_plan(first, channels, data, changes, means, bool(new))
     return make_plan(data, changes, request.architecture, request.preset, means)
 
 
