@@ -28,6 +28,7 @@ class Code:
 
 SIDES: dict[Side, Code] = {"left": Code("7771000", "Left"), "right": Code("24028007", "Right")}
 ANATOMY, TISSUE = Code("123037004", "Anatomical Structure"), Code("85756007", "Tissue")
+LARGE_PIECE = 0.2  # of an organ's largest
 MODEL_TAG = "PHNetSegment.Model"  # in Slicer, of a segment that a model made
 
 

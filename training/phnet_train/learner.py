@@ -63,18 +63,17 @@ class Learner:
     def _within_memory(self, batch: Batch, step: int, done: float) -> Tensor:
         """A GPU that others use too may fill. The run then goes on with half of each batch."""
         while True:
+            batch = batch.first(self._patches)
             try:
-                return self.find_gradients(batch.first(self._patches), step, done)
+                return self.find_gradients(batch, step, done)
             except torch.cuda.OutOfMemoryError as error:
-                if (
-                    min(self._patches, len(batch.images)) == 1 or team.size() > 1
-                ):  # the team's others have gone ahead
+                if len(batch.images) == 1 or team.size() > 1:  # a team's others have gone ahead
                     raise PHNetError(
                         "The GPU is full. Free it, plan a smaller batch or patch, or use "
                         "--device cpu."
                     ) from error
             self.network.zero_grad()
-            self._patches = min(self._patches, len(batch.images)) // 2
+            self._patches = len(batch.images) // 2
             logger.warning("The GPU is full, so a step now takes %d patches.", self._patches)
 
     def start_from(self, model: Model) -> None:

@@ -47,12 +47,10 @@ class Finished:
     scores: list[Score] | None = None
 
 
-def train(
-    request: Request, progress: Callable[[float], object] = lambda done: None
-) -> Finished | None:
+def train(request: Request) -> Finished | None:
     """Train, or go on training. None if the run was stopped."""
     with working_in(request.folder) as cache:
-        return train_with(request, cache, progress=progress)
+        return train_with(request, cache)
 
 
 def train_with(
@@ -70,12 +68,12 @@ def train_with(
             )
         logger.info("%s is finished already.", request.model_file)
         return Finished()
-    if not request.checkpoint.exists():
-        check_target(request.report_file)
     started, device = time.monotonic(), team.own(choose_device(request.device))
     before, tensors = None, dict[str, Tensor]()
     if request.checkpoint.exists():
         before, tensors = load_checkpoint(request.checkpoint)
+    else:
+        check_target(request.report_file)
     if team.is_first():
         setup = set_up(request, cache, device, before and request.resumed(before), plan)
         team.gathered([setup.state])

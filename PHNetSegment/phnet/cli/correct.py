@@ -12,10 +12,10 @@ from typer import Argument, Option
 
 import phnet
 from phnet.cli.places import millimetres_in
-from phnet.cli.running import Overwrite
+from phnet.cli.running import Overwrite, SeriesOption
 from phnet.errors import PHNetError
 from phnet.files import check_target, protect_inputs
-from phnet.io import file_ending, format_of, write_export
+from phnet.io import check_source_suits, format_of, write_export
 from phnet.io.export import Export
 from phnet.model.catalogue import DEFAULT_MODEL, find_model, read_description
 from phnet.naming import find_organ
@@ -53,9 +53,7 @@ def correct(
         ),
     ] = None,
     new: Annotated[bool, Option("--new", help="Start an organ of a name of your own.")] = False,
-    series: Annotated[
-        str | None, Option(metavar="S", help="A DICOM series' number, description or UID.")
-    ] = None,
+    series: SeriesOption = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Correct one organ of a mask by clicks, and keep the others."""
@@ -68,8 +66,7 @@ def correct(
             f"Cannot write {output}: a result's name must end in "
             ".nii.gz, .nii, .seg.nrrd, .seg.dcm or .rtstruct.dcm."
         )
-    if ending.endswith(".dcm") and file_ending(image):
-        raise PHNetError("A DICOM result refers to its source slices, so the scan must be DICOM.")
+    check_source_suits(image, output)
     model_file = find_model(model or DEFAULT_MODEL)
     protect_inputs([image, mask, model_file], [output])
     check_target(output, overwrite)

@@ -22,6 +22,9 @@ class Device(StrEnum):
 
 
 DeviceOption = Annotated[Device, typer.Option(help="auto is CUDA if it works, else the CPU.")]
+SeriesOption = Annotated[
+    str | None, typer.Option(metavar="S", help="A DICOM series' number, description or UID.")
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace older outputs.")]
 
 

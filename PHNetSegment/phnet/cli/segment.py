@@ -11,10 +11,17 @@ from typer import Argument, Option
 
 import phnet
 from phnet.cli.places import millimetres_in
-from phnet.cli.running import Device, DeviceOption, Overwrite
+from phnet.cli.running import Device, DeviceOption, Overwrite, SeriesOption
 from phnet.errors import PHNetError
 from phnet.files import check_target, protect_inputs
-from phnet.io import WRITERS, check_volume_path, file_ending, files_of, format_of, write_volume
+from phnet.io import (
+    WRITERS,
+    check_source_suits,
+    check_volume_path,
+    files_of,
+    format_of,
+    write_volume,
+)
 from phnet.model.catalogue import DEFAULT_MODEL, find_model, read_description
 from phnet.naming import choose_organs
 from phnet.request import Request
@@ -75,9 +82,7 @@ def segment(
     preview: Annotated[Path | None, Option(metavar="PNG", help="Also draw the result.")] = None,
     overwrite: Overwrite = False,
     format: Annotated[Format | None, Option(help="In a folder.  [default: nii.gz]")] = None,
-    series: Annotated[
-        str | None, Option(metavar="S", help="A DICOM series' number, description or UID.")
-    ] = None,
+    series: SeriesOption = None,
     shard: Annotated[
         str | None, Option(metavar="K/N", help="Do every Nth scan, from the Kth.")
     ] = None,
@@ -159,8 +164,7 @@ def _check_files(
     preview: Path | None,
     overwrite: bool,
 ) -> None:
-    if output.suffix.lower() == ".dcm" and file_ending(source):
-        raise PHNetError("A DICOM result refers to its source slices, so the scan must be DICOM.")
+    check_source_suits(source, output)
     check_target(output, overwrite)
     if stats:
         check_target(stats, overwrite)

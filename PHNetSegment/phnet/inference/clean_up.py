@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from phnet.inference.decision import Decision
-from phnet.organs import Organ
+from phnet.organs import LARGE_PIECE, Organ
 from phnet.volume import Box, box_around, touches_edge
 
-_LARGE = 0.2  # of an organ's largest piece
 _LEAST_CUT_ML = 3  # the scan's edge may leave a sliver of an organ, but a speck is no sliver
 
 
@@ -53,6 +52,6 @@ def _kept(mask: NDArray[np.bool_], organ: Organ, voxel_ml: float) -> NDArray[np.
         return mask
     pieces, _ = ndimage.label(mask, np.ones((3, 3, 3)))
     sizes = np.bincount(pieces[mask])
-    kept = (sizes >= sizes.max() * (_LARGE if organ.clean_up == "large" else 1))[pieces]
+    kept = (sizes >= sizes.max() * (LARGE_PIECE if organ.clean_up == "large" else 1))[pieces]
     least_ml = min(organ.least_ml, _LEAST_CUT_ML) if touches_edge(kept) else organ.least_ml
     return kept & (np.count_nonzero(kept) * voxel_ml >= least_ml)

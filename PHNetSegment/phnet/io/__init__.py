@@ -110,6 +110,11 @@ def write_volume(volume: Volume, path: str | os.PathLike[str], *, overwrite: boo
         _module("nifti").write_volume(volume, draft)
 
 
+def check_source_suits(source: Path, output: Path) -> None:
+    if output.suffix.lower() == ".dcm" and file_ending(source):
+        raise PHNetError("A DICOM result refers to its source slices, so the scan must be DICOM.")
+
+
 def check_volume_path(path: Path, overwrite: bool) -> None:
     if not _ending(path, (".nii", ".nii.gz")):
         raise PHNetError(f"Cannot write {path}: its name must end in .nii.gz or .nii.")

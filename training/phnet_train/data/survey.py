@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phnet.errors import PHNetError
-from phnet.organs import Organ
+from phnet.organs import LARGE_PIECE, Organ
 from phnet_train.data.check import Contour, Facts
 from phnet_train.data.names import is_lesion
 
@@ -20,7 +20,6 @@ Window = tuple[float, float] | None
 
 _SOFT_TISSUE_HU = (-100, 200)  # every window holds it, or a lesion's surroundings would be blank
 _OTHER_CT_HU = (-200.0, 400.0)  # of a CT that is a further channel
-_LARGE = 0.2  # of the largest piece, as in `Organ.clean_up`
 _LEAST_CASES = 10  # to tell that a class is always one piece, or keeps to no side
 _OFF_CENTRE = 0.15  # in its own widths; the half of a whole has 0.5
 
@@ -107,7 +106,7 @@ def _has_a_side(organ: Organ, facts: Sequence[Facts]) -> bool:
 
 
 def _large_ml(contour: Contour) -> float:
-    return sum(ml for ml in contour.pieces_ml if ml >= _LARGE * contour.pieces_ml[0])
+    return sum(ml for ml in contour.pieces_ml if ml >= LARGE_PIECE * contour.pieces_ml[0])
 
 
 def _contours(organ: Organ, facts: Sequence[Facts]) -> list[Contour]:
