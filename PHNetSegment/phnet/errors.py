@@ -11,3 +11,7 @@ class NoScanError(PHNetError):
 
 class ChannelError(PHNetError):
     """A further channel does not suit the scan or the model."""
+
+
+class WriteError(PHNetError):
+    """The system refused a write, as when the disk is full."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from phnet.errors import PHNetError
+from phnet.errors import PHNetError, WriteError
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def writing(path: Path) -> Iterator[Path]:
             else:
                 draft.replace(path)
     except OSError as error:
-        raise PHNetError(f"Cannot write {path}: {error.strerror or error}.") from error
+        raise WriteError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def protect_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
