@@ -14,7 +14,7 @@ from phnet.errors import PHNetError
 from phnet.schema import parse
 from phnet.volume import Volume
 from phnet.worker.messages import Message
-from PHNetSegmentLib import notes, scene, segments, volumes
+from PHNetSegmentLib import notes, placement, scene, segments, volumes
 from PHNetSegmentLib.edits import Change
 from PHNetSegmentLib.jobs import Job, Runner
 from PHNetSegmentLib.nodes import LABELMAP, Node, is_present
@@ -121,7 +121,7 @@ class Corrections:
             job.over = False
             return ""
         node = wish.node
-        to_node = np.linalg.inv(segments.to_scan(node, _scan_of(node)))  # type: ignore[arg-type]
+        to_node = np.linalg.inv(placement.to_scan(node, _scan_of(node)))  # type: ignore[arg-type]
         changes = [
             Change.of(key, Volume(signs.voxels, to_node @ signs.ijk_to_ras))
             for key, signs in zip(reply.fields["ids"], reply.volumes, strict=True)
@@ -159,14 +159,13 @@ class Corrections:
 
 def _scan_of(node: Node) -> Node:
     """Raise unless clicks can work on this node."""
-    if not is_present(node) or not (volume_node := scene.source_volume(node)):
-        raise PHNetError("These segments have no scan. Load it, and choose it as the scan.")
+    volume_node = scene.required_scan(node)
     if node.GetSegmentation().GetSourceRepresentationName() != LABELMAP:
         raise PHNetError(
             f"{node.GetName()} holds contours or surfaces. Edit it once in the Segment Editor, "
             "which turns it into a label map."
         )
-    if segments.to_scan(node, volume_node) is None:
+    if placement.to_scan(node, volume_node) is None:
         raise PHNetError(f"A warp lies between {node.GetName()} and its scan. Harden it first.")
     return volume_node
 

@@ -9,7 +9,7 @@ import numpy as np
 import slicer
 
 from phnet.volume import Volume
-from PHNetSegmentLib import notes, scene, segments, volumes
+from PHNetSegmentLib import notes, scene, segments, views, volumes
 from PHNetSegmentLib.nodes import Node
 
 _ROLE = "PHNetSegment.Doubt"  # a segmentation's reference to its overlay, and that one's mark
@@ -36,7 +36,9 @@ def overlay_of(node: Node) -> Node | None:
 
 def is_shown(node: Node) -> bool:
     overlay = overlay_of(node)
-    return overlay is not None and any(v.GetLabelVolumeID() == overlay.GetID() for v in _views())
+    return overlay is not None and any(
+        v.GetLabelVolumeID() == overlay.GetID() for v in views.layers()
+    )
 
 
 def show(node: Node | None) -> None:
@@ -44,7 +46,7 @@ def show(node: Node | None) -> None:
     overlay = node and overlay_of(node)
     maps = slicer.util.getNodesByClass("vtkMRMLLabelMapVolumeNode")
     ours = {one.GetID() for one in maps if one.GetAttribute(_ROLE)}
-    for view in _views():
+    for view in views.layers():
         if overlay or view.GetLabelVolumeID() in ours:
             view.SetLabelVolumeID(overlay.GetID() if overlay else None)
 
@@ -76,18 +78,14 @@ def visit_next(node: Node) -> str | None:
     if place is None or volume_node is None:
         return None
     notes.note_places(node, (other for other in places if other is not place))
-    scene.show_volume(volume_node)
+    views.show_volume(volume_node)
     ras = volumes.as_acquired(volume_node)[0].ijk_to_ras @ (*place[1], 1)
-    scene.centre_views(volumes.to_world(volume_node, ras[:3].tolist()))
+    views.centre_views(volumes.to_world(volume_node, ras[:3].tolist()))
     return place[0]
 
 
 def _done(node: Node) -> set[str]:
     return {key for key, segment in segments.by_id(node).items() if notes.is_done(segment)}
-
-
-def _views() -> list[Node]:
-    return list(slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"))
 
 
 def _colours() -> Node:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from phnet.files import check_target, protect_inputs
 from phnet.io import ONE_FILE_AN_ORGAN
-from PHNetSegmentLib import segments, volumes
+from PHNetSegmentLib import placement, segments, volumes
 from PHNetSegmentLib.jobs import Job, Runner
 from PHNetSegmentLib.nodes import Node
 
@@ -23,7 +23,7 @@ def start(
     inputs = filter(None, [*files, storage.GetFileName() if storage else None])
     protect_inputs(map(Path, inputs), [path, table])
     organs = segments.as_organs(list(segments.by_id(node).values()))
-    segments.check_made_on(node, volume_node)
+    placement.check_made_on(node, volume_node)
     snapshot = segments.snapshot(node, volume_node)
     fields = {
         **snapshot.fields,

@@ -89,9 +89,13 @@ class Runner:
                 break
         return heard
 
-    def drop(self, job: Job, summary: str = "Cancelled.", failed: bool = False) -> None:
-        """End a job here. Any reply to it is ignored."""
+    def withdraw(self, job: Job) -> None:
+        """Ignore any reply to a job. It can be submitted again."""
         self.jobs = {number: other for number, other in self.jobs.items() if other is not job}
+
+    def drop(self, job: Job, summary: str = "Cancelled.", failed: bool = False) -> None:
+        """End a job here."""
+        self.withdraw(job)
         job.summary, job.failed, job.over = summary, failed, True
 
     def stop(self, summary: str = "Cancelled.", failed: bool = False) -> None:

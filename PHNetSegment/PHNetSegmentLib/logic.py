@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
@@ -14,9 +15,10 @@ from slicer.util import VTKObservationMixin
 from phnet.errors import PHNetError
 from phnet.measurement import Measurement
 from phnet.model.catalogue import DEFAULT_MODEL, find_model
-from PHNetSegmentLib import edits, exporting, notes, segmenting, segments, training
+from PHNetSegmentLib import edits, exporting, notes, saving, segmenting, segments
 from PHNetSegmentLib.client import Worker
 from PHNetSegmentLib.correcting import Corrections
+from PHNetSegmentLib.fine_tuning import FineTuning
 from PHNetSegmentLib.jobs import Job, Runner
 from PHNetSegmentLib.measuring import Measurements
 from PHNetSegmentLib.nodes import Node
@@ -36,23 +38,14 @@ class PHNetSegmentLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):
         self.corrections = Corrections(self.runner, self._change)
         self.measurements = Measurements(self.runner)
         self.surfaces = Surfaces()
-        self.fineTuning = training.FineTuning()
+        self.fineTuning = FineTuning()
         # Node IDs are reused after a scene closes, so a late result could land on a stranger.
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._onSceneClosing)
         self.addObserver(slicer.mrmlScene, slicer.mrmlScene.NodeRemovedEvent, self._onNodeRemoved)
 
-    def segment(
-        self,
-        volumeNode: Node,
-        model: ModelName = DEFAULT_MODEL,
-        *,
-        channels: Sequence[Node] = (),
-        organs: Sequence[str] | None = None,
-        region: Node | None = None,
-    ) -> Node:
-        """For scripts: wait for the segmentation node. It is None if no organ was found."""
-        job = self.start(volumeNode, model, channels=channels, organs=organs, region=region)
-        return self.wait(job).node
+    def segment(self, volumeNode: Node, model: ModelName = DEFAULT_MODEL, **options: Any) -> Node:
+        """For scripts: `start`, and wait for the node. It is None if no organ was found."""
+        return self.wait(self.start(volumeNode, model, **options)).node
 
     def start(
         self,
@@ -118,7 +111,7 @@ class PHNetSegmentLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):
 
         `kinds` names the scan and its further `channels` as a model does.
         """
-        return training.start_saving(self._idle(), node, folder, channels, kinds, patient)
+        return saving.start(self._idle(), node, folder, channels, kinds, patient)
 
     def startFineTuning(
         self, cases: Path, model: ModelName = DEFAULT_MODEL, minutes: float = 10
@@ -166,6 +159,8 @@ class PHNetSegmentLogic(ScriptedLoadableModuleLogic, VTKObservationMixin):
     def cancel(self) -> None:
         """Stop segmenting at once, by ending the worker and starting another."""
         if self.runner.running("segment"):
+            if click := self.runner.running("correct"):
+                self.runner.withdraw(click)  # so the next poll sends it to the new worker
             self.runner.stop()
             self.runner.start()
 

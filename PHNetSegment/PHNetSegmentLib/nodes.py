@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import slicer
 import vtk
 from numpy.typing import NDArray
@@ -44,6 +45,13 @@ def fill(image: Node, voxels: NDArray[Any]) -> Node:
     """Give an image a copy of voxels that fit its extent."""
     image.GetPointData().SetScalars(numpy_to_vtk(voxels.ravel(), deep=True))
     return image
+
+
+def ras_bounds(node: Node) -> NDArray[np.float64]:
+    """The box around a node in the world: rows for R, A and S, each from low to high."""
+    bounds = [0.0] * 6
+    node.GetRASBounds(bounds)
+    return np.reshape(bounds, (3, 2))
 
 
 def is_present(node: Node | None) -> bool:

@@ -1,17 +1,16 @@
-"""Putting a result into the scene, and into its views."""
+"""Scans and their results in the scene."""
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Container, Sequence
 
-import numpy as np
 import slicer
 
+from phnet.errors import PHNetError
 from phnet.organs import MODEL_TAG, Organ
 from phnet.volume import Segmentation
 from PHNetSegmentLib import notes, surfaces, volumes
-from PHNetSegmentLib.nodes import LABELMAP, Node, fill, oriented_image
+from PHNetSegmentLib.nodes import LABELMAP, Node, fill, is_present, oriented_image, ras_bounds
 
 
 def selection() -> Node:
@@ -27,6 +26,12 @@ def active_volume() -> Node | None:
 def source_volume(segmentation_node: Node) -> Node | None:
     role = segmentation_node.GetReferenceImageGeometryReferenceRole()
     return segmentation_node.GetNodeReference(role)
+
+
+def required_scan(node: Node) -> Node:
+    if not is_present(node) or not (volume_node := source_volume(node)):
+        raise PHNetError("These segments have no scan. Load it, and choose it as the scan.")
+    return volume_node
 
 
 def set_source_volume(node: Node, volume_node: Node) -> None:
@@ -55,7 +60,7 @@ def add_segmentation(
     node.CreateDefaultDisplayNodes()
     put_with(volume_node, node)
     set_source_volume(node, volume_node)
-    grid = volumes.as_acquired(volume_node)[1].even_grid.unsheared()
+    grid = volumes.upright_grid(volume_node)
     converter = slicer.vtkSegmentationConverter
     geometry = converter.SerializeImageGeometry(oriented_image(grid))
     # One image for all the segments to share is many times as fast as importing them.
@@ -107,62 +112,9 @@ def show_alone(node: Node, among: Sequence[Node]) -> None:
     node.SetDisplayVisibility(True)
 
 
-def show_volume(volume_node: Node) -> None:
-    for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"):
-        view.SetBackgroundVolumeID(volume_node.GetID())
-
-
-def is_in_view(volume_node: Node, name: str | None = None) -> bool:
-    """Whether the slice view of that name shows a scan, or else any."""
-    return any(
-        volume_node.GetID() in (view.GetBackgroundVolumeID(), view.GetForegroundVolumeID())
-        for view in slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
-        if name in (None, view.GetLayoutName())
-    )
-
-
-def bring_into_view(volume_node: Node) -> None:
-    if not is_in_view(volume_node):
-        show_volume(volume_node)
-
-
-def show(node: Node, volume_node: Node) -> None:
-    """Put the volume in the slice views, and bring those that miss the organs to their middle."""
-    show_volume(volume_node)
-    bounds = [0.0] * 6
-    node.GetRASBounds(bounds)
-    corners = np.array(list(itertools.product(bounds[0:2], bounds[2:4], bounds[4:6])))
-    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-        slice_to_ras = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())
-        heights = (corners - slice_to_ras[:3, 3]) @ slice_to_ras[:3, 2]
-        if heights.min() > 0 or heights.max() < 0:
-            view.JumpSliceByOffsetting(*corners.mean(axis=0))
-
-
-def centre_views(world: Sequence[float]) -> None:
-    for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
-        view.JumpSliceByCentering(*world)
-    for crosshair in slicer.util.getNodesByClass("vtkMRMLCrosshairNode"):
-        crosshair.SetCrosshairRAS(*world)
-
-
-def aim_3d_views(node: Node) -> None:
-    """Move each camera sideways until it looks at the segments."""
-    bounds = [0.0] * 6
-    node.GetRASBounds(bounds)
-    low, high = np.reshape(bounds, (3, 2)).T
-    for camera in slicer.util.getNodesByClass("vtkMRMLCameraNode") if all(low <= high) else ():
-        shift = (low + high) / 2 - camera.GetFocalPoint()
-        camera.SetPosition(*(camera.GetPosition() + shift))
-        camera.SetFocalPoint(*(low + high) / 2)
-        camera.ResetClippingRange()
-
-
 def add_region(volume_node: Node) -> Node:
     """A box with handles to drag, on the middle of a scan."""
-    bounds = [0.0] * 6
-    volume_node.GetRASBounds(bounds)
-    low, high = np.reshape(bounds, (3, 2)).T
+    low, high = ras_bounds(volume_node).T
     region = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsROINode", "Region to segment")
     region.SetCenter(*(low + high) / 2)
     region.SetSize(*(high - low) * 0.6)

@@ -16,7 +16,7 @@ from phnet.volume import Segmentation, Volume
 from phnet.worker.messages import Message
 from PHNetSegmentLib import doubt, notes, scene, volumes
 from PHNetSegmentLib.jobs import Job, Runner
-from PHNetSegmentLib.nodes import Node, is_present
+from PHNetSegmentLib.nodes import Node, is_present, ras_bounds
 
 
 def start(
@@ -71,9 +71,7 @@ def as_channels(nodes: Sequence[Node]) -> tuple[list[Volume], list[list[float]]]
 
 def _box(region: Node, volume_node: Node) -> list[list[float]]:
     """The upright box around a region, where the model sees the scan."""
-    bounds = [0.0] * 6
-    region.GetRASBounds(bounds)
-    corners = itertools.product(bounds[0:2], bounds[2:4], bounds[4:6])
+    corners = itertools.product(*ras_bounds(region))
     own = np.array([(*volumes.from_world(volume_node, corner), 1) for corner in corners])
     shown = (own @ volumes.to_shown(volume_node).T)[:, :3]
     return [shown.min(axis=0).tolist(), shown.max(axis=0).tolist()]

@@ -6,18 +6,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
-import slicer
-import vtk
-
 from phnet.errors import PHNetError
 from phnet.io.export import distinct
 from phnet.organs import MODEL_TAG, Organ, side_in
-from phnet.volume import Grid, Volume
-from phnet.volume.grid import Matrix
+from phnet.volume import Volume
 from phnet.worker.segments import Segment
-from PHNetSegmentLib import notes, scene, volumes
-from PHNetSegmentLib.nodes import LABELMAP, Node, grid_of, oriented_image, voxels_of
+from PHNetSegmentLib import notes, placement, scene, volumes
+from PHNetSegmentLib.nodes import LABELMAP, Node, voxels_of
 
 
 @dataclass(frozen=True)
@@ -50,7 +45,7 @@ def snapshot(node: Node, volume_node: Node, ids: Sequence[str] | None = None) ->
             continue
         image = segment.GetRepresentation(LABELMAP)
         if image not in places:
-            layer = _placed(image, node, volume_node)
+            layer = placement.placed(image, node, volume_node)
             places[image] = len(layers) if layer else None
             layers += [layer] if layer else []
         segments.append(
@@ -70,7 +65,7 @@ def snapshot(node: Node, volume_node: Node, ids: Sequence[str] | None = None) ->
 
 def stamps(node: Node, volume_node: Node) -> dict[str, object]:
     """For each segment, a value that stays equal for as long as it and the scan do."""
-    matrix = to_scan(node, volume_node)
+    matrix = placement.to_scan(node, volume_node)
     frame = volumes.stamp(volume_node), None if matrix is None else matrix.tobytes()
     return {
         key: (frame, image.GetMTime(), segment.GetLabelValue())
@@ -79,46 +74,9 @@ def stamps(node: Node, volume_node: Node) -> dict[str, object]:
     }
 
 
-def to_scan(node: Node, volume_node: Node) -> Matrix | None:
-    """From a node's coordinates to a scan's own, unless a warp lies between them."""
-    between = volumes.between(node.GetParentTransformNode(), volumes.users_transform(volume_node))
-    if not slicer.vtkMRMLTransformNode.IsGeneralTransformLinear(between, one := vtk.vtkTransform()):
-        return None
-    return slicer.util.arrayFromVTKMatrix(one.GetMatrix())
-
-
 def is_blank(node: Node) -> bool:
     images = (segment.GetRepresentation(LABELMAP) for segment in by_id(node).values())
     return all(image and voxels_of(image) is None for image in images)
-
-
-def check_made_on(node: Node, volume_node: Node) -> None:
-    """Raise unless the node knows this scan as its own, or has its grid."""
-    if not node.CreateBinaryLabelmapRepresentation():
-        raise PHNetError(f"{node.GetName()} cannot be turned into a label map.")
-    grid = volumes.as_acquired(volume_node)[1].even_grid
-    if scene.source_volume(node) is not volume_node and not _has_grid(node.GetSegmentation(), grid):
-        raise PHNetError(f"{node.GetName()} was not made on the scan {volume_node.GetName()}.")
-
-
-def check_in_place(node: Node, volume_node: Node) -> None:
-    """Raise if a model's result and its scan have been moved apart."""
-    if not node.GetAttribute(MODEL_TAG):
-        return
-    converter, image = slicer.vtkSegmentationConverter, slicer.vtkOrientedImageData()
-    name = converter.GetReferenceImageGeometryParameterName()
-    converter.DeserializeImageGeometry(
-        node.GetSegmentation().GetConversionParameter(name), image, False
-    )
-    ours, scans = grid_of(image), volumes.as_acquired(volume_node)[1].even_grid.unsheared()
-    if (matrix := to_scan(node, volume_node)) is not None:
-        grids = Grid(ours.shape, matrix @ ours.ijk_to_ras), scans
-        here, there = (np.sort(grid.corners_in(scans), axis=0) for grid in grids)
-        if np.allclose(here, there, atol=1):
-            return
-    raise PHNetError(
-        f"{node.GetName()} no longer lies on its scan. Put both under the same transform."
-    )
 
 
 def as_organs(segments: list[Node]) -> list[Organ]:
@@ -165,27 +123,3 @@ def get_or_add(node: Node, name: str) -> tuple[str, Node]:
     if not key:
         raise PHNetError(f"{node.GetName()} has no segment {name}.")
     return key, segmentation.GetSegment(key)
-
-
-def _placed(image: Node, node: Node, volume_node: Node) -> Volume | None:
-    if (layer := voxels_of(image)) is None:
-        return None
-    if (matrix := to_scan(node, volume_node)) is not None:
-        return Volume(layer.voxels, matrix @ layer.ijk_to_ras)
-    reference = oriented_image(volumes.as_acquired(volume_node)[1].even_grid.unsheared())
-    warp = volumes.between(node.GetParentTransformNode(), volumes.users_transform(volume_node))
-    slicer.vtkOrientedImageDataResample.ResampleOrientedImageToReferenceOrientedImage(
-        image, reference, warped := slicer.vtkOrientedImageData(), False, False, warp
-    )
-    return voxels_of(warped)
-
-
-def _has_grid(segmentation: Node, grid: Grid) -> bool:
-    segmentation.GetSegmentIDs(ids := vtk.vtkStringArray())
-    geometry = segmentation.DetermineCommonLabelmapGeometry(
-        segmentation.EXTENT_REFERENCE_GEOMETRY, ids
-    )
-    image = slicer.vtkOrientedImageData()
-    if not slicer.vtkSegmentationConverter.DeserializeImageGeometry(geometry, image, False):
-        return False
-    return any(grid_of(image).covers_the_same(one) for one in (grid, grid.unsheared()))

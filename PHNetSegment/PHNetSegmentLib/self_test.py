@@ -5,8 +5,6 @@ from __future__ import annotations
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
-from PHNetSegmentLib.logic import PHNetSegmentLogic
-
 
 class PHNetSegmentTest(ScriptedLoadableModuleTest):
     def runTest(self) -> None:
@@ -14,6 +12,8 @@ class PHNetSegmentTest(ScriptedLoadableModuleTest):
 
     def test_the_liver_is_found_to_the_right_of_the_spleen(self) -> None:
         import SampleData
+
+        from PHNetSegmentLib.logic import PHNetSegmentLogic  # not at Slicer's start
 
         self.delayDisplay("Segmenting a chest CT that reaches the upper abdomen")
         logic = PHNetSegmentLogic()

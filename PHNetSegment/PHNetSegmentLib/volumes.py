@@ -48,6 +48,11 @@ def as_shown(node: Node) -> tuple[Volume, Stack]:
     return scan, Stack(scan.grid, stack.places)
 
 
+def upright_grid(node: Node) -> Grid:
+    """Where a scan's segments lie: on its own grid, at an even gap and without any shear."""
+    return as_acquired(node)[1].even_grid.unsheared()
+
+
 def to_shown(node: Node) -> Matrix:
     """From the scan's own coordinates to those of `as_shown`."""
     return as_shown(node)[0].ijk_to_ras @ np.linalg.inv(as_acquired(node)[0].ijk_to_ras)
@@ -82,8 +87,7 @@ def users_transform(node: Node) -> Node | None:
 
 def dicom_files(node: Node) -> list[str]:
     """The files that the node was loaded from, by Slicer's DICOM database."""
-    instances = (node.GetAttribute("DICOM.instanceUIDs") or "").split()
-    paths = [slicer.dicomDatabase.fileForInstance(uid) for uid in dict.fromkeys(instances)]
+    paths = [slicer.dicomDatabase.fileForInstance(uid) for uid in dict.fromkeys(_instances(node))]
     if not paths or not all(paths):
         raise PHNetError("A DICOM export needs a scan that came from Slicer's DICOM database.")
     return paths
@@ -91,11 +95,14 @@ def dicom_files(node: Node) -> list[str]:
 
 def patient(node: Node) -> tuple[str, str]:
     """The patient's ID and name, if the scan came from Slicer's DICOM database."""
-    instances = (node.GetAttribute("DICOM.instanceUIDs") or "").split()
-    if not instances:
+    if not (instances := _instances(node)):
         return "", ""
     value = slicer.dicomDatabase.instanceValue
     return value(instances[0], "0010,0020").strip(), value(instances[0], "0010,0010").strip()
+
+
+def _instances(node: Node) -> list[str]:
+    return (node.GetAttribute("DICOM.instanceUIDs") or "").split()
 
 
 def _acquisition_transform(node: Node) -> Node | None:

@@ -1,4 +1,4 @@
-"""Writing files so that none is left half written, and no input is lost."""
+"""Care with a user's files: none is left half written, and no input is lost."""
 
 from __future__ import annotations
 
@@ -40,6 +40,11 @@ def protect_inputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
         if (identity := _identity(path)) in taken:
             raise PHNetError(f"{path} is {taken[identity]}.")
         taken[identity] = "the name of two outputs, and each needs its own"
+
+
+def is_visible(path: Path) -> bool:
+    """Not a hidden file, nor the copy that macOS makes of each file in a zip."""
+    return not any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
 
 
 def _identity(path: Path) -> object:

@@ -104,6 +104,18 @@ def test_running_again_keeps_results_and_says_which_are_outdated(segment, cohort
     assert segment(*arguments, "--overwrite")[:2] == (0, "7 scans, 6 done, 1 skipped.\n")
 
 
+def test_a_detached_header_is_known_by_the_voxels_that_it_names(segment, cohort, tmp_path):
+    header, raw = tmp_path / "ct.mhd", tmp_path / "voxels.raw"
+    SimpleITK.WriteImage(SimpleITK.ReadImage(cohort / "007.nii"), header)
+    header.write_text(header.read_text().replace("ct.raw", raw.name))
+    (tmp_path / "ct.raw").rename(raw)
+    segment(header)
+    (tmp_path / "ct.txt").write_text("notes")
+    assert "1 kept" in segment(header)[1]
+    raw.write_bytes(bytes(raw.stat().st_size))
+    assert "came from another scan" in segment(header)[1]
+
+
 def test_a_table_that_is_not_ours_is_kept(segment, cohort, tmp_path):
     segment(cohort / "b", "--stats", tmp_path / "all.csv")
     (tmp_path / "all.csv").write_text("with my notes")

@@ -5,6 +5,7 @@ import csv
 import numpy as np
 import pydicom
 import pytest
+import qt
 import slicer
 from vtk.util.numpy_support import vtk_to_numpy
 
@@ -178,6 +179,9 @@ def test_the_export_button(open_panel, phantom_file, threshold_file, tmp_path, m
     assert panel.ui.exportLabel.text == "Wrote typed.seg.nrrd and typed.volumes.csv."
 
     questions = []
-    monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", questions.append)  # which is a no
+    monkeypatch.setattr(  # which answers no
+        slicer.util, "confirmOkCancelDisplay", lambda *text, **how: questions.append((*text, how))
+    )
     pythonqt.press(panel.ui.exportButton)
-    assert (questions, panel.logic.job) == (["Replace typed.seg.nrrd and typed.volumes.csv?"], None)
+    question = "Replace typed.seg.nrrd and typed.volumes.csv?", {"textFormat": qt.Qt.PlainText}
+    assert (questions, panel.logic.job) == ([question], None)

@@ -12,11 +12,15 @@ from phantoms import AXIS_ORDERS, ORGANS, phantom, save_nifti, stored_as, thresh
 from phnet import Volume, read_volume, segment, write_segmentation
 
 TILT = Rotation.from_euler("xyz", (8, -12, 20), degrees=True).as_matrix()
+TILTED, MODEL = phantom((60, 50, 30), (2, 2, 3), TILT), threshold_model()
 
 
 def as_slicer_reads(path):
-    node, matrix = host.load_volume(path), vtk.vtkMatrix4x4()
-    node.GetIJKToRASMatrix(matrix)
+    return volume_of(host.load_volume(path))
+
+
+def volume_of(node):
+    node.GetIJKToRASMatrix(matrix := vtk.vtkMatrix4x4())
     return Volume(slicer.util.arrayFromVolume(node), slicer.util.arrayFromVTKMatrix(matrix))
 
 
@@ -28,23 +32,24 @@ def assert_same_place(ours, theirs):
 
 @pytest.mark.parametrize("order", AXIS_ORDERS, ids=str)
 def test_slicer_overlays_our_output_on_its_input(tmp_path, order):
-    path = save_nifti(stored_as(phantom((60, 50, 30), (2, 2, 3), TILT), *order), tmp_path / "a.nii")
-    result = segment(read_volume(path), threshold_model())
+    path = save_nifti(stored_as(TILTED, *order), tmp_path / "a.nii")
+    result = segment(read_volume(path), MODEL)
     write_segmentation(result, tmp_path / "out.nii.gz")
     write_segmentation(result, tmp_path / "out.seg.nrrd")
 
-    scan, labels = as_slicer_reads(path), as_slicer_reads(tmp_path / "out.nii.gz")
+    node = host.load_volume(path)
+    scan, labels = volume_of(node), as_slicer_reads(tmp_path / "out.nii.gz")
     assert_same_place(read_volume(path), scan)
     assert np.allclose(labels.ijk_to_ras, scan.ijk_to_ras, atol=1e-3)
     assert (scan.voxels[labels.voxels == 5] == 200).mean() > 0.95
     segments = host.load_segmentation(tmp_path / "out.seg.nrrd")
     for organ in ORGANS:
-        mask = host.segment_mask(segments, organ.name, host.load_volume(path))
+        mask = host.segment_mask(segments, organ.name, node)
         assert np.array_equal(mask, labels.voxels == organ.label)
 
 
 def test_slicer_reads_names_colours_and_codes(tmp_path):
-    write_segmentation(segment(phantom(), threshold_model()), tmp_path / "out.seg.nrrd")
+    write_segmentation(segment(phantom(), MODEL), tmp_path / "out.seg.nrrd")
     segments = host.load_segmentation(tmp_path / "out.seg.nrrd").GetSegmentation()
     assert segments.GetSegmentIDs() == ("liver", "kidney_left")
     kidney, tag = segments.GetSegment("kidney_left"), vtk.reference("")
@@ -56,7 +61,7 @@ def test_slicer_reads_names_colours_and_codes(tmp_path):
 
 def test_slicer_reads_a_result_without_organs(tmp_path):
     air = Volume(np.full((9, 9, 9), -1000, np.int16), np.eye(4))
-    write_segmentation(segment(air, threshold_model()), tmp_path / "out.seg.nrrd")
+    write_segmentation(segment(air, MODEL), tmp_path / "out.seg.nrrd")
     assert host.load_segmentation(tmp_path / "out.seg.nrrd").GetSegmentation().GetSegmentIDs() == ()
 
 

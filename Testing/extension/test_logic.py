@@ -4,6 +4,7 @@ import re
 import sys
 from functools import partial
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from host.slice_view import SliceView
 from phantoms import AXIS_ORDERS, ORGANS, dice, phantom, save_nifti, stored_as, untrained_eptnet
 from phnet import PHNetError, load_model, segment
 from phnet.model.file import save_model
-from PHNetSegmentLib import scene, volumes
+from PHNetSegmentLib import views, volumes
 
 
 def finish(logic):
@@ -77,7 +78,7 @@ def test_a_slice_view_shows_the_liver_on_the_patients_right(logic, volume, thres
     view = SliceView("Red", "Axial", size=200)
     view.node.SetFieldOfView(150, 150, 1)
     view.node.JumpSliceByOffsetting(0, 0, 500)
-    scene.show(logic.segment(volume, threshold_file), volume)
+    views.show(logic.segment(volume, threshold_file), volume)
     pixels = view.picture().astype(int)
     view.close()
     _, columns = np.nonzero(pixels[..., 0] > pixels[..., 2] + 40)  # the liver is orange
@@ -123,11 +124,13 @@ def test_a_dead_worker_is_reported_and_replaced(logic, volume, threshold_file):
     assert_on_the_balls(logic.segment(volume, threshold_file), volume)
 
 
-def test_the_modules_own_test_passes(sample_file, monkeypatch):
+def test_the_modules_own_test_passes(logic, sample_file, monkeypatch):
     samples = SimpleNamespace(downloadSample=lambda name: host.load_volume(sample_file))
     monkeypatch.setitem(sys.modules, "SampleData", samples)
+    lent = SimpleNamespace(segment=logic.segment, cleanup=Mock())  # with the worker that is warm
+    monkeypatch.setattr("PHNetSegmentLib.logic.PHNetSegmentLogic", lambda: lent)
     PHNetSegment.PHNetSegmentTest().runTest()
-    assert len(segmentations()) == 1
+    assert (len(segmentations()), lent.cleanup.call_count) == (1, 1)
 
 
 def test_an_eptnet_segments_in_slicer_as_it_does_in_python(logic, volume, tmp_path):

@@ -11,7 +11,7 @@ from host.editing import add_own_segment, erase
 from host.pythonqt import press
 from phantoms import ball, phantom, save_nifti
 from phnet import PHNetError, read_layers
-from PHNetSegmentLib import doubt, notes, scene
+from PHNetSegmentLib import doubt, notes, views
 
 LIVER = ball(phantom(), "liver")
 TOP = LIVER & (np.arange(40) >= 25)[:, None, None]
@@ -56,9 +56,9 @@ def test_organs_are_shown_and_clicked_on_their_own_scan_alone(
     assert not node.GetDisplayVisibility()
     panel.ui.volumeSelector.setCurrentNode(volume)
     host.settle(panel)
-    assert (scene.is_in_view(volume, "Red"), node.GetDisplayVisibility()) == (True, 1)
+    assert (views.is_in_view(volume, "Red"), node.GetDisplayVisibility()) == (True, 1)
     press(panel.ui.removeButton)
-    scene.show_volume(other)
+    views.show_volume(other)
     view.drag(IN_TOP)
     host.settle(panel)
     assert host.segment_at(node, IN_TOP) == ["liver"]

@@ -9,7 +9,6 @@ import pytest
 import slicer
 
 import host
-import PHNetSegment
 from host import pythonqt
 from host.packages import hiding_all_but
 from phnet.io import WRITERS
@@ -24,13 +23,6 @@ def segmentations():
 def browse_to(panel, path):
     pythonqt.QFileDialog.answer = str(path)
     panel.ui.browseButton.click()
-
-
-def test_the_module_has_its_metadata_and_icon():
-    parent = SimpleNamespace()
-    PHNetSegment.PHNetSegment(parent)
-    assert parent.categories == ["Segmentation"]
-    assert parent.icon.pixmap(128).width() == 128
 
 
 def test_without_a_scan_the_panel_says_what_to_do(open_panel, phantom_file):
@@ -70,19 +62,28 @@ def test_one_click_segments_the_active_volume(open_panel, phantom_file, sample_f
     assert host.segment_mask(node, "liver", volume).sum() == pytest.approx(ours, rel=1e-3)
 
 
-def test_cancel_ends_the_worker_and_the_next_click_works(open_panel, sample_file):
+def test_cancel_ends_the_worker_but_loses_no_click_and_segment_works_again(
+    segment_in_panel, volume, sample_file, threshold_file
+):
+    panel, node = segment_in_panel()
     host.load_volume(sample_file)
-    panel = open_panel()
+    panel.models.choose(bundled_models()["abdomen"])
     panel.ui.segmentButton.click()
     pythonqt.run_until(lambda: panel.ui.progressBar.value > 0)
+    click = panel.logic.startCorrection(node, "liver", [(24, 6, 17)], False)
     process = panel.logic.worker.process
     panel.ui.cancelButton.click()
     assert (panel.ui.statusLabel.text, panel.ui.segmentButton.enabled) == ("Cancelled.", True)
     pythonqt.run_until(lambda: process.poll() is not None)
-    assert (process.returncode, segmentations()) == (0, [])
+    assert (process.returncode, segmentations()) == (0, [node])
+    pythonqt.run_until(lambda: click.over)
+    assert (click.summary, host.segment_at(node, (24, 6, 17))) == ("", [])
+
+    panel.ui.volumeSelector.setCurrentNode(volume)
+    panel.models.choose(threshold_file)
     panel.ui.segmentButton.click()
     pythonqt.run_until(lambda: panel.ui.segmentButton.enabled)
-    assert len(segmentations()) == 1
+    assert len(segmentations()) == 2
 
 
 def test_a_users_model_is_used_and_remembered(open_panel, phantom_file, threshold_file):

@@ -20,6 +20,7 @@ from phantoms import ORGANS, ball, dice, phantom, save_nifti, threshold_model
 from phnet import Segmentation, write_segmentation
 from phnet.model.description import Accuracy, Card
 from phnet.model.file import Model, save_model
+from phnet.organs import organ_named
 from phnet_train.data.dataset import open_dataset
 from PHNetSegmentLib import doubt, notes
 from PHNetSegmentLib.panel.organs import DONE, SHOW
@@ -114,6 +115,26 @@ def test_the_mouse_and_the_keys_correct_the_picked_organ(segment_in_panel, volum
     assert (ui.removeButton.checked, view.cursor) == (False, None)
 
 
+def test_letters_belong_to_a_list_that_has_the_focus(segment_in_panel, volume):
+    panel, node = segment_in_panel()
+    ui, liver = panel.ui, node.GetSegmentation().GetSegment("liver")
+    ui.optionsFold.collapsed = ui.exportFold.collapsed = False
+    for widget in (ui.organChoices, ui.formatSelector):
+        widget.setFocus()
+        type_key(panel.parent, "D")
+        assert not notes.is_done(liver)
+    assert ui.formatSelector.currentText == "DICOM Segmentation"
+    ui.organTable.setFocus()
+    type_key(panel.parent, "D")
+    assert notes.is_done(liver)
+
+    ui.formatSelector.setFocus()
+    press(ui.segmentButton)
+    host.settle(panel)
+    type_key(panel.parent, "A")
+    assert ui.addButton.checked
+
+
 def test_the_mouse_is_given_back(segment_in_panel, volume, view, phantom_file):
     panel, _ = segment_in_panel()
     interaction = host.logics["Application"].GetInteractionNode()
@@ -163,7 +184,7 @@ def test_segmenting_again_keeps_corrected_work_one_choice_away(segment_in_panel,
 
 
 def test_segments_from_a_file_need_their_scan(open_panel, volume, tmp_path, monkeypatch):
-    monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", lambda text: True)
+    monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", lambda text, textFormat: True)
     theirs = Segmentation(5 * LIVER.astype(np.uint8), phantom().ijk_to_ras, ORGANS[:1])
     write_segmentation(theirs, tmp_path / "theirs.seg.nrrd")
     node = host.load_segmentation(tmp_path / "theirs.seg.nrrd")
@@ -267,6 +288,7 @@ def second_channel_file(tmp_path):
     recipe = replace(one.stage.recipe, more_windows_hu=(one.stage.recipe.window_hu,))
     card = Card("Two <i>phases</i>.", "A lab", "Research", "9 scans", "4 held-out scans")
     card = replace(card, accuracy=(Accuracy("liver", 91.2, 4, 2.9, 4),), failures="Ascites.")
+    card = replace(card, command="phnet-train phases -o run")
     stages = (replace(one.stage, recipe=recipe),)
     two = Model.untrained(replace(one.description, channels=("CT", "CT"), stages=stages, card=card))
     weights = one.networks.state_dict()
@@ -289,6 +311,7 @@ def test_a_model_with_two_channels_and_its_card(segment_in_panel, second_channel
     assert "another volume as channel 2 (CT)" in ui.statusLabel.text
     for part in ("<i>phases</i>", "A lab", "Research", "9 scans", "91 ± 3%", "failures: Ascites"):
         assert part in ui.cardLabel.text
+    assert "To train it again: phnet-train phases -o run" in ui.cardLabel.text
     selector.setCurrentNode(other)
     press(ui.segmentButton)
     host.settle(panel)
@@ -352,6 +375,21 @@ def test_settings_and_corrections_survive_a_saved_scene(
     erase(node, volume, "liver", np.s_[:])
     panel.logic.correct(node, "liver", add=[(24, 6, 0)])
     assert host.segment_at(node, IN_TOP) == []  # the saved click still holds
+
+
+def test_a_choice_of_several_organs_survives_a_saved_scene(open_panel, tmp_path):
+    model, names = threshold_model(), ["left kidney", "kidney", "a%20b"]
+    organs = tuple(organ_named(name, n) for n, name in enumerate(names, 1))
+    save_model(Model.untrained(replace(model.description, organs=organs)), tmp_path / "a")
+    panel = open_panel()
+    panel.models.choose(tmp_path / "a")
+    panel.ui.organChoices.item(1).setCheckState(qt.Qt.Unchecked)
+    host.save_scene(tmp_path / "scene.mrb")
+    slicer.mrmlScene.Clear(False)
+    panel.ui.modelSelector.currentIndex = 0
+    host.open_scene(tmp_path / "scene.mrb")
+    host.settle(panel)
+    assert panel.options.organs() == ["left kidney", "a%20b"]
 
 
 def test_a_scene_with_a_lost_model_and_unreadable_notes_still_opens(

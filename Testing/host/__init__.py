@@ -42,6 +42,8 @@ def install():
         application.SetModuleLogic(module, logic)
     slicer.app = SimpleNamespace(
         applicationName="Slicer",
+        connect=pythonqt.wrap(pythonqt.application).connect,
+        disconnect=pythonqt.wrap(pythonqt.application).disconnect,
         testingEnabled=lambda: True,
         layoutManager=lambda: pythonqt.wrap(layout_manager),
     )
@@ -181,6 +183,10 @@ def save_scene(path):
 def open_scene(path):
     with zipfile.ZipFile(path) as bundle:
         bundle.extractall(folder := path.with_suffix(""))
+    import_scene(folder)
+
+
+def import_scene(folder):
     slicer.mrmlScene.SetURL(str(next(folder.rglob("*.mrml"))))
     assert slicer.mrmlScene.Import()
 

@@ -13,7 +13,7 @@ from PySide6 import QtCore, QtGui, QtTest, QtUiTools, QtWidgets
 
 application = QtWidgets.QApplication.instance() or QtWidgets.QApplication([])
 application.setOrganizationName("PHNetSegmentTests")
-slot_errors = []
+slot_errors, connections = [], {}
 
 
 class Wrapped:
@@ -46,7 +46,11 @@ class Wrapped:
             except Exception as error:
                 slot_errors.append(error)
 
-        getattr(self._target, name).connect(call)
+        connections[self._target, signature, slot] = getattr(self._target, name).connect(call)
+
+    def disconnect(self, signature, slot):
+        if connection := connections.pop((self._target, signature, slot), None):
+            QtCore.QObject.disconnect(connection)
 
     def _is_property(self, name):
         is_object = isinstance(self._target, QtCore.QObject)
@@ -96,6 +100,7 @@ def module(custom_widgets):
         return made
 
     qt = ModuleType("qt")
+    qt.QApplication = SimpleNamespace(focusWidget=_strict(application.focusWidget))
     qt.QFile = _strict(QtCore.QFile)
     qt.QFile.ReadOnly = QtCore.QFile.OpenModeFlag.ReadOnly
     qt.QFileDialog = QFileDialog
@@ -139,7 +144,7 @@ def type_key(widget, keys):
     window = unwrap(widget).window()
     window.activateWindow()
     assert QtTest.QTest.qWaitForWindowActive(window)
-    QtTest.QTest.keySequence(window, QtGui.QKeySequence(keys))
+    QtTest.QTest.keySequence(window.focusWidget() or window, QtGui.QKeySequence(keys))
 
 
 def click_cell(table, row, column):

@@ -69,7 +69,7 @@ def ask_scan(node: Node, chosen: Node | None) -> Node | None:
     if chosen is None:
         raise PHNetError("Choose the scan that these segments belong to.")
     question = f"Do the segments of {node.GetName()} belong to the scan {chosen.GetName()}?"
-    return chosen if slicer.util.confirmOkCancelDisplay(question) else None
+    return chosen if _confirm(question) else None
 
 
 def ask_path(parent: object, format: str) -> Path | None:
@@ -82,6 +82,11 @@ def ask_path(parent: object, format: str) -> Path | None:
     path = Path(typed if typed.lower().endswith(ending) else typed + ending)
     targets = path, table_beside(path, format)
     unasked = [p.name for p in targets if p.is_dir() or (p.exists() and p != Path(typed))]
-    if unasked and not slicer.util.confirmOkCancelDisplay(f"Replace {' and '.join(unasked)}?"):
+    if unasked and not _confirm(f"Replace {' and '.join(unasked)}?"):
         return None
     return path
+
+
+def _confirm(question: str) -> bool:
+    """Qt would take a name with angle brackets for HTML."""
+    return bool(slicer.util.confirmOkCancelDisplay(question, textFormat=qt.Qt.PlainText))

@@ -83,6 +83,7 @@ def card_text(description: Description) -> str:
         "Accuracy: ": f"{card.measured_on}\n{figures}" if figures else "not measured.",
         "Known failures: ": card.failures,
         "Training: ": card.training,
+        "To train it again: ": card.command,
         "Credit: ": card.credit,
         "Terms: ": card.terms,
     }

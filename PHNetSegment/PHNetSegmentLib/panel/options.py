@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
+from urllib.parse import quote, unquote
 
 import qt
 import slicer
@@ -62,7 +63,8 @@ class Options(Section):
         self.ui.optionsFold.text = f"Options: only {', in '.join(limits)}" if limits else "Options"
 
     def store(self, settings: Node) -> None:
-        settings.SetParameter("Organs", "\t".join(self.organs() or ()))
+        # Quoted, since a name may hold a space, and a scene's XML turns tabs into spaces too.
+        settings.SetParameter("Organs", " ".join(map(quote, self.organs() or ())))
         nodes = {f"Channel{n}": one.currentNode() for n, one in enumerate(self.selectors, 1)}
         for role, node in {"Region": self.region, **nodes}.items():
             settings.SetNodeReferenceID(role, node.GetID() if node else None)
@@ -72,7 +74,8 @@ class Options(Section):
         self.region = settings.GetNodeReference("Region")
         for n, selector in enumerate(self.selectors, 1):
             selector.setCurrentNode(settings.GetNodeReference(f"Channel{n}"))
-        names = set(settings.GetParameter("Organs").split("\t")) & {i.text() for i in self._items()}
+        names = set(map(unquote, settings.GetParameter("Organs").split()))
+        names &= {item.text() for item in self._items()}
         for item in self._items():
             wanted = item.text() in names or not names
             item.setCheckState(qt.Qt.Checked if wanted else qt.Qt.Unchecked)

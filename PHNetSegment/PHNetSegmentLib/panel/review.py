@@ -6,16 +6,15 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-import qt
-
 from phnet.errors import PHNetError
 from phnet.volume import Float3
-from PHNetSegmentLib import doubt, scene, surfaces
+from PHNetSegmentLib import doubt, scene, surfaces, views
 from PHNetSegmentLib.jobs import Job
 from PHNetSegmentLib.nodes import Node
 from PHNetSegmentLib.panel.editor import HandOver
+from PHNetSegmentLib.panel.keys import Keys
 from PHNetSegmentLib.panel.pointer import Pointer
-from PHNetSegmentLib.panel.section import Section, Widget, lead, say
+from PHNetSegmentLib.panel.section import Section, lead, say
 
 if TYPE_CHECKING:
     from PHNetSegmentLib.panel.widget import PHNetSegmentWidget
@@ -48,12 +47,9 @@ class Review(Section):
             **dict.fromkeys(("Z", "Ctrl+Z"), ui.undoButton.click),
             **dict.fromkeys(("Y", "Ctrl+Y", "Ctrl+Shift+Z"), ui.redoButton.click),
         }
-        self.shortcuts: list[Widget] = []
-        for key, slot in slots.items():  # they work for as long as their parent is visible
-            self.shortcuts.append(shortcut := qt.QShortcut(ui.reviewBox))
-            shortcut.setAutoRepeat(False)
-            shortcut.setKey(qt.QKeySequence(key))
-            self.on(shortcut, "activated()", slot)
+        self.keys = Keys(ui.reviewBox, ui.organTable)
+        for key, slot in slots.items():
+            self.on(self.keys.add(key), "activated()", slot)
 
     def toggle(self, adding: bool) -> None:
         self.clear_report()
@@ -61,7 +57,7 @@ class Review(Section):
             self.stop()
             return
         self.adding = adding
-        scene.bring_into_view(scene.source_volume(self.segmentation))
+        views.bring_into_view(scene.source_volume(self.segmentation))
         self.logic.warmUp()
         self.pointer.take(_ADDING if adding else _REMOVING)
 
@@ -83,7 +79,7 @@ class Review(Section):
 
     def _check_shown(self, scan: Node, view: str) -> None:
         channels = filter(None, (one.currentNode() for one in self.panel.options.selectors))
-        if not any(scene.is_in_view(volume, view) for volume in (scan, *channels)):
+        if not any(views.is_in_view(volume, view) for volume in (scan, *channels)):
             raise PHNetError(f"That view does not show {scan.GetName()}, so nothing was changed.")
 
     @property
@@ -118,7 +114,7 @@ class Review(Section):
     def toggle_3d(self) -> None:
         self.logic.surfaces.show(self.segmentation, self.ui.threeDCheck.checked)
         if self.ui.threeDCheck.checked:
-            scene.aim_3d_views(self.segmentation)
+            views.aim_3d_views(self.segmentation)
 
     def to_the_editor(self) -> None:
         doubt.show(None)

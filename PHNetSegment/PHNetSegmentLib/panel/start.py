@@ -8,7 +8,7 @@ import slicer
 
 from phnet.errors import PHNetError
 from phnet.organs import MODEL_TAG
-from PHNetSegmentLib import doubt, scene, segments
+from PHNetSegmentLib import doubt, placement, scene, segments, views
 from PHNetSegmentLib.nodes import Node
 from PHNetSegmentLib.panel.export import ask_scan
 from PHNetSegmentLib.panel.section import Section, lead, say
@@ -49,7 +49,7 @@ class Start(Section):
             self.ui.segmentationSelector.setCurrentNode(None)
         settled = not (self.panel.restoring or slicer.mrmlScene.IsBatchProcessing())
         if self.panel.entered and settled and self.volume:
-            scene.bring_into_view(self.volume)
+            views.bring_into_view(self.volume)
             self.hide_other_scans_results()
 
     def hide_other_scans_results(self) -> None:
@@ -82,6 +82,7 @@ class Start(Section):
     def segment(self) -> None:
         self.job, self.message = None, ""
         models, options = self.panel.models, self.panel.options
+        self.panel.form.setFocus()  # or the greyed-out button would pass the keys on to a list
         if not self.has_packages():
             return
         if models.description is None or models.message:
@@ -98,7 +99,7 @@ class Start(Section):
         self.message = ""
         if volume := ask_scan(self.segmentation, self.volume):
             if not segments.is_blank(self.segmentation):
-                segments.check_made_on(self.segmentation, volume)
+                placement.check_made_on(self.segmentation, volume)
             scene.set_source_volume(self.segmentation, volume)
 
     def reset(self) -> None:
@@ -148,7 +149,7 @@ class Start(Section):
             if node not in own:
                 node.SetDisplayVisibility(False)
                 return
-            scene.show(node, self.volume)
+            views.show(node, self.volume)
         elif self.segmentation is None and own:
             node = ([one for one in own if one.GetDisplayVisibility()] or own)[-1]
         else:

@@ -76,6 +76,7 @@ class PHNetSegmentWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._worked_on.clear()  # the editor may have gone already
         self.exit()
         self.review.hand_over.come_back()
+        self.review.keys.cleanup()
         self.removeObservers()
         self._watch()
         self.timer.stop()

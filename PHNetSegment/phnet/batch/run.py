@@ -13,7 +13,7 @@ from phnet.batch.channels import NAMING
 from phnet.batch.jobs import Job
 from phnet.batch.records import Origin, fingerprint, read_record, write_record
 from phnet.errors import ChannelError, NoScanError, PHNetError
-from phnet.io import companions, write_volume
+from phnet.io import files_of, write_volume
 from phnet.measurement import Measurement, measure
 from phnet.request import Request, Segmenter
 from phnet.volume import Segmentation, Volume
@@ -118,7 +118,7 @@ def _write(job: Job, done: _Segmented | Outcome, settings: Settings) -> Outcome:
 
 
 def _origin(job: Job, settings: Settings) -> Origin:
-    files = [path for file in job.inputs for path in (file, *companions(file))]
+    files = [path for file in job.inputs for path in files_of(file)]
     return Origin(fingerprint(*files), settings.model, settings.request.options)
 
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from phnet.files import is_visible
 from phnet.io import file_ending
 
 Scan = tuple[Path, ...]  # a file; or the folders of DICOM files that belong together
@@ -17,10 +18,10 @@ def scans_in(folder: Path, outputs: Iterable[Path]) -> Iterator[Scan]:
     forbidden: list[OSError] = []
     for parent, folders, names in os.walk(folder, onerror=forbidden.append, followlinks=True):
         seen.add(os.path.realpath(parent))
-        visible = sorted(name for name in folders if name[0] != "." and name != "__MACOSX")
+        visible = sorted(name for name in folders if is_visible(Path(name)))
         folders[:] = [name for name in visible if os.path.realpath(Path(parent, name)) not in seen]
         others = []
-        for path in (Path(parent, name) for name in names if name[0] != "."):
+        for path in (Path(parent, name) for name in names if is_visible(Path(name))):
             if not (file_ending(path) or path.suffix.lower() == ".zip"):
                 others.append(path)
             elif not path.name.lower().endswith(".seg.nrrd"):

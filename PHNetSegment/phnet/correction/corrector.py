@@ -36,10 +36,8 @@ _LEAST_VIEWS, _MOST_VIEWS = 2, 7
 _MERGED_VOXELS = 250_000
 # The probabilities from which a voxel changes. Dice suffers more from a gap than from a spill.
 _TO_ADD, _TO_REMOVE = 0.45, 0.65
-_DISTRUST, _TRUSTED_PIXELS = (
-    0.1,
-    16,
-)  # that much more is asked far from the clicks, and less at them
+_DISTRUST = 0.1  # that much more is asked far from the clicks, and less at them
+_TRUSTED_PIXELS = 16
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from types import ModuleType
 
 from phnet.errors import PHNetError
 from phnet.files import check_target, writing
-from phnet.io.export import Export
+from phnet.io.export import NEEDS_DICOM, Export
 from phnet.volume import Segmentation, Volume
 
 READERS = {".nii.gz": "nifti", ".nii": "nifti"} | dict.fromkeys(
@@ -30,6 +30,7 @@ WRITERS = {  # each but the last is also its files' ending
     "rtstruct.dcm": "dicom.rtstruct",
     ONE_FILE_AN_ORGAN: "organ_files",
 }
+_RESULT_ENDINGS = [f".{name}" for name in WRITERS if name != ONE_FILE_AN_ORGAN]
 
 
 def read_volume(
@@ -112,7 +113,7 @@ def write_volume(volume: Volume, path: str | os.PathLike[str], *, overwrite: boo
 
 def check_source_suits(source: Path, output: Path) -> None:
     if output.suffix.lower() == ".dcm" and file_ending(source):
-        raise PHNetError("A DICOM result refers to its source slices, so the scan must be DICOM.")
+        raise PHNetError(NEEDS_DICOM)
 
 
 def check_volume_path(path: Path, overwrite: bool) -> None:
@@ -126,28 +127,28 @@ def file_ending(path: Path) -> str | None:
     return None if os.path.isdir(path) else _ending(path, READERS)
 
 
-def companions(path: Path) -> list[Path]:
-    """The files beside a detached header that bear its name, and so may hold its voxels."""
-    if file_ending(path) not in (".nhdr", ".mhd"):
-        return []
-    return sorted(
-        p for p in path.parent.iterdir() if p.name.startswith(f"{path.stem}.") and p != path
-    )
-
-
 def files_of(path: Path) -> list[Path]:
-    """A file, and if it is a detached header the one that it names for its voxels."""
+    """A file, and if it is a detached header those that hold its voxels."""
     if file_ending(path) not in (".nhdr", ".mhd") or not os.access(path, os.R_OK):
         return [path]
     from phnet.io.itk_checks import data_file, header_of
 
-    return [path, data_file(path, header_of(path))]
+    if (named := data_file(path, header_of(path))).is_file():
+        return [path, named]
+    # A list of files, or a pattern. Those that bear the header's name stand for them.
+    beside = (p for p in path.parent.iterdir() if p.name.startswith(f"{path.stem}.") and p != path)
+    return [path, *sorted(beside)]
 
 
 def format_of(path: Path) -> str | None:
     """The format that an output's ending stands for."""
-    ending = _ending(path, (f".{name}" for name in WRITERS if name != ONE_FILE_AN_ORGAN))
+    ending = _ending(path, _RESULT_ENDINGS)
     return ending and ending[1:]
+
+
+def result_endings() -> str:
+    """The endings that `format_of` knows, for a message: ".nii.gz, .nii, ... or .rtstruct.dcm"."""
+    return f"{', '.join(_RESULT_ENDINGS[:-1])} or {_RESULT_ENDINGS[-1]}"
 
 
 def _ending(path: Path, endings: Iterable[str]) -> str | None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from phnet.io.dicom.series import Series
 
 Method = Literal["AUTOMATIC", "SEMIAUTOMATIC", "MANUAL"]  # DICOM's words for who made a segment
+NEEDS_DICOM = "A DICOM result refers to its source slices, so the scan must be DICOM."
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from typing import IO, cast
 import pydicom
 from pydicom import Dataset
 
+from phnet.files import is_visible
 from phnet.io.limits import check_bytes
 
 _MOST_FILES = 200_000
@@ -36,11 +37,6 @@ def looks_like_dicom(file: IO[bytes]) -> bool:
     """By its marker, or for a file saved without a preamble by a first element of group 2 or 8."""
     start = file.read(132)
     return start[128:] == b"DICM" or (start[:2] in (b"\2\0", b"\x08\0") and start[3:4] == b"\0")
-
-
-def is_visible(path: Path) -> bool:
-    """Not a hidden file, nor the copy that macOS makes of each file in a zip."""
-    return not any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
 
 
 @contextmanager

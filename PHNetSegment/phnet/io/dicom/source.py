@@ -13,7 +13,7 @@ from pydicom.valuerep import DA, TM
 from phnet import organs
 from phnet.errors import PHNetError
 from phnet.io.dicom.series import Series
-from phnet.io.export import Export
+from phnet.io.export import NEEDS_DICOM, Export
 from phnet.volume import Segmentation
 
 PRODUCT = "PHNetSegment"
@@ -28,7 +28,7 @@ _PATIENT_AND_STUDY = (
 def source_of(export: Export) -> Series:
     """The series, once it is sure that the result lies on it and can refer to it."""
     if export.series is None:
-        raise PHNetError("A DICOM result refers to its source slices, so the scan must be DICOM.")
+        raise PHNetError(NEEDS_DICOM)
     if not export.grid.matches(export.series.stack.even_grid):
         raise PHNetError("The segmentation does not lie on the grid of its DICOM series.")
     for keyword in ("StudyInstanceUID", "FrameOfReferenceUID", "SOPClassUID", "SOPInstanceUID"):

@@ -1,33 +1,23 @@
-"""Saving corrected scans as training cases, and fine-tuning a model on them."""
+"""Saving a corrected scan as a training case, without a detail of the patient."""
 
 from __future__ import annotations
 
 import hmac
 import re
-import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 from phnet.errors import PHNetError
 from phnet.files import check_target
 from phnet.organs import organ_named
 from phnet.worker.messages import Message
-from PHNetSegmentLib import notes, preferences, scene, segmenting, segments, volumes
+from PHNetSegmentLib import notes, placement, preferences, scene, segmenting, segments, volumes
 from PHNetSegmentLib.jobs import Job, Runner
 from PHNetSegmentLib.nodes import Node
 
 
-@dataclass(frozen=True)
-class Tuned:
-    """A new model, and each organ's Dice in percent before and after on the cases held back."""
-
-    model: Path
-    held_back: int
-    organs: list[tuple[str, float | None, float]]
-
-
-def start_saving(
+def start(
     runner: Runner,
     node: Node,
     folder: Path,
@@ -36,14 +26,13 @@ def start_saving(
     patient: str,
 ) -> Job:
     """`patient` is any code that is the same for one patient's scans. DICOM gives its own."""
-    if not (volume_node := scene.source_volume(node)):
-        raise PHNetError("These segments have no scan. Load it, and choose it as the scan.")
+    volume_node = scene.required_scan(node)
     done = {key: one for key, one in segments.by_id(node).items() if notes.is_done(one)}
     if not done:
         raise PHNetError("Tick Done for each organ that you have checked. Only those are saved.")
     check_target(folder, overwrite=True, folder=True)
-    segments.check_made_on(node, volume_node)
-    segments.check_in_place(node, volume_node)
+    placement.check_made_on(node, volume_node)
+    placement.check_in_place(node, volume_node)
     if cut := [one.GetName() for one in done.values() if one.HasTag(notes.CUT_TAG)]:
         raise PHNetError(
             f"The region leaves out some or all of {', '.join(cut)}, which a model would learn as "
@@ -76,41 +65,6 @@ def start_saving(
 
     runner.hold(volume_node, afresh=True)
     return runner.submit(Job("save", finish), fields, [*snapshot.copied_layers(), *further])
-
-
-class FineTuning:
-    """Runs in a process of its own, which ends with its job. So clicks go on meanwhile."""
-
-    def __init__(self) -> None:
-        self.runner = Runner("phnet_train.worker")
-        self.job: Job | None = None  # the last one
-        self.result: Tuned | None = None
-
-    def start(self, cases: Path, model: Path, minutes: float) -> Job:
-        if self.runner.jobs:
-            raise PHNetError("Fine-tuning is running already.")
-        if not cases.is_dir():
-            raise PHNetError(f"There is no folder {cases}. Save some training cases first.")
-        family = segmenting.name_of(model).partition(" tuned ")[0]
-        name = f"{family} tuned {time.strftime('%Y-%m-%d %H.%M.%S')}.safetensors"
-        check_target(target := preferences.models_folder() / name)
-
-        def finish(job: Job, reply: Message) -> str:
-            rows = [(organ, old, new) for organ, old, new in reply.fields["organs"]]
-            self.result = Tuned(target, reply.fields["held_back"], rows)
-            return f"The new model is listed as {target.stem}."
-
-        fields = {"cases": str(cases.absolute()), "model": str(model), "target": str(target)}
-        self.result = None
-        self.job = self.runner.submit(Job("fine-tune", finish), fields | {"minutes": minutes})
-        return self.job
-
-    def poll(self) -> bool:
-        try:
-            return self.runner.poll()
-        finally:
-            if not self.runner.jobs:
-                self.runner.stop()
 
 
 def _group(patient: str) -> str | None:
