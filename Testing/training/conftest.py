@@ -1,8 +1,10 @@
+import functools
 import json
 
 import pytest
 
 import phantoms
+from phnet_train import machine
 from phnet_train.checkpoint import Budget
 from phnet_train.data.dataset import open_dataset
 from phnet_train.patches import Patches
@@ -22,22 +24,31 @@ SMALL_PLAN = {
 }
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _each_network_is_weighed_once():
+    """Hundreds of runs have a few plans, and to weigh one takes as long as several steps."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(machine, "_step_bytes", functools.cache(machine._step_bytes))
+        yield
+
+
 @pytest.fixture
 def dataset(tmp_path):
     return phantoms.write_dataset(tmp_path / "data set")
 
 
-@pytest.fixture
-def plan_file(tmp_path):
-    (tmp_path / "small.json").write_text(json.dumps(SMALL_PLAN))
-    return tmp_path / "small.json"
+@pytest.fixture(scope="session")
+def plan_file(tmp_path_factory):
+    (path := tmp_path_factory.mktemp("plan") / "small.json").write_text(json.dumps(SMALL_PLAN))
+    return path
 
 
 @pytest.fixture
 def asked(dataset, plan_file, tmp_path):
-    changes = read_changes(plan_file)
+    """Without the report, which would take a third of its time. The commands' tests write one."""
+    changes, budget = read_changes(plan_file), Budget(8, "steps")
     return Request(
-        open_dataset(dataset), tmp_path / "run", 0, Budget(8, "steps"), changes, device="cpu"
+        open_dataset(dataset), tmp_path / "run", 0, budget, changes, device="cpu", report=False
     )
 
 

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 import signal
 
 import pytest
@@ -65,6 +66,14 @@ def test_a_stopped_study_goes_on_and_repeats_nothing(ablate, tmp_path, monkeypat
     status, _, errors = ablate("phnet-parts", "--steps", 4)
     assert status == 2
     assert "another length" in errors
+
+
+def test_a_scan_that_is_trained_on_under_another_name_is_not_scored(ablate, dataset):
+    for name in ("imagesTr/case_{}_0000.nii.gz", "labelsTr/case_{}.nii.gz"):
+        shutil.copy(dataset / name.format(0), dataset / name.format(1))  # case_0 alone validates
+    status, _, errors = ablate("phnet-parts", "--steps", 1, "--seeds", 1)
+    assert status == 2
+    assert "No validation case" in errors
 
 
 def test_an_unknown_study_lists_the_known(command, dataset, tmp_path):

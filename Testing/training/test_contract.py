@@ -34,9 +34,10 @@ STAGES = {
     " ".join(key): Plan(RECIPE, replace(settings, planar_levels=2), (32, 64, 64), tiled=True).stage
     for key, settings in PRESETS.items()
 }
+NAMES = {stage: name for name, stage in STAGES.items()}.values()  # studies share some variants
 
 
-@pytest.mark.parametrize("name", STAGES)
+@pytest.mark.parametrize("name", list(NAMES))
 def test_contract(name, tmp_path):
     torch.manual_seed(0)
     model = Model.untrained(Description(("CT",), (STAGES[name],), ORGANS))
@@ -77,6 +78,14 @@ def test_a_papers_recipe_gives_its_network(root, recipe, classes, planar_levels,
     with torch.device("meta"):
         parameters = sum(p.numel() for p in plan.network.build(1, classes).parameters())
     assert parameters == pytest.approx(published, rel=0.06)
+
+
+def test_a_papers_phnet_is_compared_with_networks_of_their_published_widths(root):
+    data = Survey(np.array([3, 0.8, 0.8]), np.array([400, 400, 400]), (-100, 300))
+    changes = read_changes(root / "training/recipes/phnet_covid.toml")  # narrower than the preset
+    plan = make_plan(data, changes | {"patch": [32, 224, 224]})
+    variants = STUDIES["networks"].variants_of(plan, "paper")
+    assert [variants[name].network.widths[0] for name in ("U-Net", "SwinUNETR")] == [32, 48]
 
 
 @pytest.mark.parametrize("key", PRESETS, ids=" ".join)

@@ -12,17 +12,19 @@ from phnet.model.file import save_model
 from phnet.volume import Grid
 from phnet_train.checkpoint import Budget
 from phnet_train.corrector import user
-from phnet_train.corrector.cases import labelled_scans, load_case, make_case, save_case
+from phnet_train.corrector.cases import load_case, make_case, save_case
 from phnet_train.corrector.examples import Examples, weighted_targets
 from phnet_train.corrector.run import train_corrector
 from phnet_train.corrector.shapes import made_up_case
+from phnet_train.data.dataset import open_dataset
 
 
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
     folder = phantoms.write_dataset(tmp_path_factory.mktemp("data"), training=2)
-    for n, found in enumerate(labelled_scans(folder)):
-        save_case(make_case(*found, [phantoms.threshold_model()], n), folder / "cases")
+    dataset, models = open_dataset(folder), [phantoms.threshold_model()]
+    for n, case in enumerate(dataset.cases("Tr")):
+        save_case(make_case(case.name, dataset.read(case), models, n), folder / "cases")
     return [load_case(path) for path in sorted((folder / "cases").iterdir())]
 
 

@@ -17,18 +17,16 @@ from named_sets import (
     both_balls,
     small_scan,
     write_case_folder,
-    write_case_folders,
     write_nrrd,
     write_slicer_case,
 )
 from phantoms import ball, dice, save_nifti
-from phnet import PHNetError, Volume, load_model, read_volume
+from phnet import Volume, load_model, read_volume
 from phnet.cli.main import main as phnet_main
 from phnet_train import validation
 from phnet_train.checkpoint import Budget
 from phnet_train.cli.train import main as train_main
 from phnet_train.data.dataset import open_dataset
-from phnet_train.fine_tuning import fine_tune
 from phnet_train.run import train
 
 
@@ -69,9 +67,8 @@ def test_organs_are_learnt_from_cases_that_each_lack_one_and_the_run_is_reported
         masks = [(names[name], mask) for name, mask in both_balls(scan).items()]
         kept = masks if n == 0 else masks[:1] if n < 3 else masks[1:]
         write_slicer_case(tmp_path / "set", f"private{n}", scan, kept)
-    scores = train(
-        replace(asked, dataset=open_dataset(tmp_path / "set"), budget=Budget(150, "steps"))
-    ).scores
+    dataset = open_dataset(tmp_path / "set")
+    scores = train(replace(asked, dataset=dataset, budget=Budget(150, "steps"), report=True)).scores
     assert [score.agreement.dice > 85 for score in scores] == [True, True]
     assert b"private" not in asked.model_file.read_bytes()
 
@@ -135,31 +132,3 @@ def test_the_defaults_find_many_small_lesions_and_keep_them_all(command, tmp_pat
     assert len(np.unique(ndimage.label(lesions)[0][found & lesions])) == 25
     assert ndimage.label(found)[1] == 25
     assert not phnet.segment(scan_with_lesions(rng, 0)[0], model).voxels.any()
-
-
-def test_fine_tuning_on_one_new_organ_keeps_the_old_ones_and_compares_the_models(asked, tmp_path):
-    train(replace(asked, fold=None, budget=Budget(120, "steps")))
-    for n in range(4, 7):
-        scan = small_scan(n)
-        marker = np.roll(ball(scan, "kidney_left"), (7, -6), axis=(0, 1))
-        scan.voxels[marker] = 400
-        masks = {"marker": marker} | ({"Liver": ball(scan, "liver")} if n == 4 else {})
-        write_case_folder(tmp_path / f"saved/s{n}", scan, masks)
-    shares = []
-    result = fine_tune(
-        tmp_path / "saved", tmp_path / "work", asked.model_file, steps=80, progress=shares.append
-    )
-    marker, liver = sorted(result.organs, key=lambda row: row.organ, reverse=True)
-    assert (result.held_back, marker.old_dice, shares[-1]) == (1, None, 1)
-    assert min(marker.new_dice, liver.old_dice, liver.new_dice) > 60
-    tuned = load_model(result.model_file)
-    assert tuned.description.labels == {"liver": 5, "kidney_left": 200, "marker": 1}
-    assert dice(phnet.segment(scan, tuned).mask("kidney_left"), ball(scan, "kidney_left")) > 0.85
-    assert not list((tmp_path / "work").rglob(".*"))
-
-
-def test_fine_tuning_needs_a_patient_to_hold_back(threshold_file, tmp_path):
-    folder = write_case_folders(tmp_path / "saved", 2)
-    (folder / "groups.csv").write_text("case,group\ns0,a\ns1,a")
-    with pytest.raises(PHNetError, match="two patients"):
-        fine_tune(folder, tmp_path / "work", threshold_file, steps=1)

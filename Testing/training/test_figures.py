@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 
 from phantoms import phantom, untrained_eptnet
+from phnet import Model, PHNetError
 from phnet.model.file import save_model
 from phnet_train.cli.figure import main
 from phnet_train.figures import priority_map
@@ -28,6 +32,15 @@ def test_a_phnet_has_no_priority_map(command, phantom_file, threshold_file, tmp_
     status, _, errors = command(main, "priority", *arguments)
     assert status == 2
     assert "EPT-Net" in errors
+
+
+def test_a_priority_map_says_that_its_model_needs_more_channels():
+    description = untrained_eptnet().description
+    (stage,) = description.stages
+    stage = replace(stage, recipe=replace(stage.recipe, more_windows_hu=(None,)))
+    model = Model.untrained(replace(description, channels=("CT", "PET"), stages=(stage,)))
+    with pytest.raises(PHNetError, match="as channels: PET"):
+        priority_map(phantom(), model, torch.device("cpu"))
 
 
 def test_outlines_show_the_reference_and_each_model(command, dataset, threshold_file, tmp_path):

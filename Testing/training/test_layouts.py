@@ -21,7 +21,8 @@ from named_sets import (
 from phantoms import ORGANS, ball, save_nifti, write_dataset
 from phnet import PHNetError, Volume, read_volume
 from phnet_train.cli.train import main as train_main
-from phnet_train.data.check import check, summary
+from phnet_train.data.check import check
+from phnet_train.data.checked import Checked
 from phnet_train.data.dataset import open_dataset
 from phnet_train.evaluation import score
 from phnet_train.loss import dice_and_cross_entropy
@@ -46,7 +47,7 @@ def holds_the_balls(case):
 def summary_of(folder):
     dataset = open_dataset(folder)
     with working_in(folder.parent / "run") as cache:
-        return summary(dataset, list(check(dataset, cache).values()))
+        return Checked.of(dataset, cache).summary()
 
 
 def declare(folder, **values):

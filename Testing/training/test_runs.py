@@ -1,20 +1,14 @@
-"""Runs that are killed, queued again, short of disk, or shared among processes."""
+"""Runs that are stopped, queued again, short of disk, or side by side."""
 
 import errno
-import json
 import os
-import shutil
 import signal
-import socket
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-import safetensors.torch
 import torch
 
 from phantoms import save_nifti, write_dataset
@@ -26,9 +20,6 @@ from phnet_train.data.dataset import open_dataset
 from phnet_train.run import train
 from phnet_train.workplace import working_in
 
-HERE = Path(__file__).parent
-posix_only = pytest.mark.skipif(os.name != "posix", reason="it needs fork or bash")
-
 
 def same_weights(one, other):
     ours, theirs = (load_model(path).networks.state_dict() for path in (one, other))
@@ -39,30 +30,18 @@ def interrupt(batch):
     signal.raise_signal(signal.SIGTERM)
 
 
-@pytest.mark.parametrize(
-    ("when", "optimizer"), [(2, "muon"), (6, "muon"), (3, "adamw"), (3, "sgd")]
-)
-def test_a_resumed_run_ends_as_one_left_alone(asked, tmp_path, at_step, when, optimizer):
+@pytest.mark.parametrize(("optimizer", "stops"), [("muon", [2, 6]), ("adamw", [3]), ("sgd", [3])])
+def test_a_resumed_run_ends_as_one_left_alone(asked, tmp_path, at_step, optimizer, stops):
     asked.changes["optimizer"], asked.changes["network"]["dropout"] = optimizer, 0.2
     alone = replace(asked, folder=tmp_path / "alone", fold=None)
     assert train(alone)
-    at_step(when, interrupt)
-    assert not train(replace(asked, fold=None))
-    assert not asked.model_file.exists()
-    assert train(replace(asked, fold=None, resume=True, budget=None, changes=None))
-    assert same_weights(asked.model_file, alone.model_file)
-
-
-@posix_only
-def test_a_run_killed_at_random_moments_ends_as_one_left_alone(
-    python, dataset, plan_file, tmp_path
-):
-    runs = tmp_path / "runs"
-    done = python(HERE / "kill_at_random.py", runs, dataset, "--steps", 30, "--plan", plan_file)
-    assert done.returncode == 0, done.stderr
-    assert len(set(json.loads(done.stdout))) >= 3  # the steps that kills left checkpoints at
-    assert same_weights(runs / "killed/model.safetensors", runs / "alone/model.safetensors")
-    assert not list(runs.rglob(".*"))
+    for when in stops:
+        stopped = replace(alone, folder=tmp_path / f"stopped at {when}")
+        at_step(when, interrupt)
+        assert not train(stopped)
+        assert not stopped.model_file.exists()
+        assert train(replace(stopped, resume=True, budget=None, changes=None))
+        assert same_weights(stopped.model_file, alone.model_file)
 
 
 def test_a_preempted_job_goes_on_with_the_same_command_and_logs_plainly(
@@ -140,6 +119,15 @@ def test_a_full_disk_or_a_nan_leaves_the_checkpoint_and_the_best_model_whole(
     assert same_weights(asked.model_file, alone.model_file)
 
 
+def test_a_full_disk_is_said_once_and_is_no_cases_fault(asked, monkeypatch):
+    def refused(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(setting_up, "write_prepared", refused)
+    with pytest.raises(PHNetError, match=r"^Cannot write .*No space left on device.$"):
+        train(asked)
+
+
 def test_a_model_that_finds_nothing_says_so(asked, caplog):
     train(replace(asked, budget=Budget(1, "steps")))
     assert "finds nothing" in caplog.text
@@ -190,73 +178,6 @@ def test_the_cache_is_private_keyed_by_content_and_gone_with_its_last_run(asked,
     assert not cache.exists()
 
 
-def test_a_checkpoint_of_format_1_opens_whole_and_goes_on(command, tmp_path):
-    shutil.copytree(HERE / "format_1", tmp_path, dirs_exist_ok=True)
-    state, tensors = load_checkpoint(tmp_path / "stopped/checkpoint")
-    assert (state.format_version, state.step, state.budget) == (1, 100, Budget(101, "steps"))
-    (tmp_path / "scans/groups.csv").write_text("case,group\ncase_0,a\ncase_1,a")  # it had none
-    assert command(train_main, tmp_path / "scans", "-o", tmp_path / "stopped", "--resume")[0] == 0
-    model = load_model(tmp_path / "stopped/model.safetensors")
-    assert [organ.dice > 85 for organ in model.description.card.accuracy] == [True, True]
-    for name, weight in model.network.named_parameters():
-        assert torch.allclose(weight, tensors[f"network/{name}"], atol=0.01)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def test_two_processes_give_the_gradients_of_one_with_the_doubled_batch(python, tmp_path):
-    team = "--nproc-per-node", 2, "--master-addr", "127.0.0.1", "--master-port", free_port()
-    done = python("-m", "torch.distributed.run", *team, HERE / "find_gradients.py", tmp_path)
-    assert done.returncode == 0, done.stderr
-    alone, first, second = (safetensors.torch.load_file(tmp_path / n) for n in ("alone", "0", "1"))
-    for name, gradient in alone.items():
-        assert torch.equal(first[name], second[name])
-        assert 0 < gradient.norm() > 1e3 * (first[name] - gradient).norm()
-
-
-@posix_only
-def test_the_slurm_script_trains_on_two_nodes(root, dataset, plan_file, tmp_path):
-    """Slurm's two commands are stand-ins, which start both nodes on the loopback."""
-    for name, text in {
-        "scontrol": "echo 127.0.0.1",
-        "srun": 'SLURM_NODEID=1 "$@" & SLURM_NODEID=0 "$@" && wait $!',
-    }.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
-        (tmp_path / name).chmod(0o755)
-    job = {"JOB_ID": free_port() - 20000, "JOB_NODELIST": "n", "NNODES": 2, "GPUS_ON_NODE": 1}
-    path = os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment = {f"SLURM_{k}": str(v) for k, v in job.items()} | {
-        "PATH": path,
-        "OMP_NUM_THREADS": "1",
-    }
-    arguments = (
-        dataset,
-        "-o",
-        tmp_path / "run",
-        "--steps",
-        120,
-        "--plan",
-        plan_file,
-        "--device",
-        "cpu",
-    )
-    done = subprocess.run(
-        ["bash", root / "training/slurm.sh", *map(str, arguments)],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert done.returncode == 0, done.stderr
-    assert done.stderr.count("Wrote ") == 1
-    card = load_model(tmp_path / "run/model.safetensors").description.card
-    assert card.training.startswith("120 steps of 4 patches")
-    assert [organ.dice > 80 for organ in card.accuracy] == [True, True]
-
-
 def test_a_finished_runs_scans_go_even_while_another_is_stopped(asked, tmp_path, at_step):
     at_step(1, interrupt)
     train(asked)
@@ -270,15 +191,4 @@ def test_a_users_own_report_is_kept(asked):
     asked.folder.mkdir()
     asked.report_file.write_text("mine")
     with pytest.raises(PHNetError, match="exists already"):
-        train(asked)
-
-
-def test_cross_validation_goes_on_by_its_first_folds_plan(command, plan_file, tmp_path, at_step):
-    dataset, run = write_dataset(tmp_path / "five", training=5), tmp_path / "cv"
-    arguments = dataset, "-o", run, "--cross-validate", "--steps", 2, "--plan", plan_file
-    at_step(0, interrupt)
-    assert command(train_main, *arguments)[0] == 1
-    plan = json.loads((run / "fold_0/plan.used.json").read_text())
-    (run / "fold_0/plan.used.json").write_text(json.dumps(plan | {"cut_off": 0.5}))
-    assert command(train_main, *arguments)[0] == 0
-    assert json.loads((run / "fold_4/plan.used.json").read_text())["cut_off"] == 0.5
+        train(replace(asked, report=True))

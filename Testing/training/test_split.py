@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from named_sets import write_case_folders
 from phnet import PHNetError
 from phnet_train.data import split as splitting
-from phnet_train.data.case import Case, Listing, refuse
+from phnet_train.data.case import Case, Listing
 from phnet_train.data.dataset import open_dataset
+from phnet_train.data.faults import refuse
 from phnet_train.data.split import split
 from phnet_train.run import train
 

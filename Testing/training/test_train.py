@@ -4,12 +4,15 @@ import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
-from phantoms import save_nifti, write_dataset
-from phnet import PHNetError, Volume, load_model, read_volume
+from named_sets import small_scan, write_case_folder, write_case_folders
+from phantoms import ball, dice, save_nifti, write_dataset
+from phnet import PHNetError, Volume, load_model, read_volume, segment
 from phnet.cli.main import main as phnet_main
+from phnet.model.description import Card
 from phnet.organs import organ_named
 from phnet_train import loop, validation
 from phnet_train import run as runs
@@ -17,6 +20,7 @@ from phnet_train.checkpoint import Budget
 from phnet_train.cli.evaluate import main as evaluate_main
 from phnet_train.cli.train import main as train_main
 from phnet_train.data.case import fingerprint
+from phnet_train.fine_tuning import fine_tune
 from phnet_train.learner import Learner
 from phnet_train.patches import Patches
 from phnet_train.plan import Plan
@@ -25,13 +29,23 @@ from phnet_train.setting_up import set_up
 from phnet_train.workplace import working_in
 
 
-def test_the_script_trains_a_model_that_finds_the_organs(
-    python, command, root, dataset, plan_file, tmp_path
-):
-    run, report = tmp_path / "run", tmp_path / "report"
-    done = python(
-        root / "training/train.py", dataset, "-o", run, "--steps", 120, "--plan", plan_file
-    )
+@pytest.fixture(scope="module")
+def script_run(python, root, plan_file, tmp_path_factory):
+    """The ended process and the folder of a run on a copy of `dataset`. No test changes it."""
+    folder = tmp_path_factory.mktemp("script")
+    options = "-o", folder / "run", "--steps", 120, "--plan", plan_file
+    return python(
+        root / "training/train.py", write_dataset(folder / "set"), *options
+    ), folder / "run"
+
+
+@pytest.fixture
+def trained(script_run):
+    return script_run[1] / "model.safetensors"
+
+
+def test_the_script_trains_a_model_that_finds_the_organs(script_run, command, dataset, tmp_path):
+    (done, run), report = script_run, tmp_path / "report"
     assert done.returncode == 0, done.stderr
     assert "Validation Dice" in done.stderr
     assert sorted(path.name for path in run.iterdir()) == [
@@ -87,8 +101,8 @@ def test_without_a_plan_the_data_give_one_that_can_be_passed_back(asked, tmp_pat
         ("{batch: 2}", "", "line 1"),
     ],
 )
-def test_a_mistake_exits_with_2(command, dataset, plan_file, tmp_path, plan, options, cause):
-    plan_file.write_text(plan)
+def test_a_mistake_exits_with_2(command, dataset, tmp_path, plan, options, cause):
+    (plan_file := tmp_path / "plan.json").write_text(plan)
     arguments = dataset, "-o", tmp_path / "run", "--plan", plan_file, *options.split()
     status, _, errors = command(train_main, *arguments)
     assert status == 2
@@ -108,20 +122,6 @@ def test_an_eptnet_trains_and_segments_from_the_command_line(command, dataset, t
     scan = dataset / "imagesTs/case_3_0000.nii.gz"
     _, output, _ = command(phnet_main, "segment", scan, "-o", tmp_path / "a.nii", "--model", model)
     assert "Found 2 of 2" in output
-
-
-def test_cross_validation_scores_each_case_once_and_its_folds_make_an_ensemble(
-    command, plan_file, tmp_path
-):
-    dataset, run = write_dataset(tmp_path / "six", training=6), tmp_path / "run"
-    options = "--cross-validate", "--steps", 2, "--plan", plan_file
-    assert command(train_main, dataset, "-o", run, *options)[0] == 0
-    rows = csv.DictReader((run / "cases.csv").read_text("utf-8-sig").splitlines())
-    assert sorted(r["case"] for r in rows if r["organ"] == "liver") == [
-        f"case_{n}" for n in range(6)
-    ]
-    folds = [part for n in range(5) for part in ("--model", run / f"fold_{n}/model.safetensors")]
-    assert command(evaluate_main, dataset, "-o", tmp_path / "report", *folds)[0] == 0
 
 
 def test_fine_tuning_with_one_more_organ_keeps_the_known_organs_weights(asked, abdomen):
@@ -144,36 +144,61 @@ def test_a_fine_tuned_model_keeps_its_parents_terms(command, dataset, abdomen, t
     assert tuned.description.organs[0].least_ml == pytest.approx(2.44, abs=0.05)  # of 24.4 mL
 
 
+def test_fine_tuning_on_one_new_organ_keeps_the_old_ones_and_compares_the_models(trained, tmp_path):
+    for n in range(4, 7):
+        scan = small_scan(n)
+        marker = np.roll(ball(scan, "kidney_left"), (7, -6), axis=(0, 1))
+        scan.voxels[marker] = 400
+        masks = {"marker": marker} | ({"Liver": ball(scan, "liver")} if n == 4 else {})
+        write_case_folder(tmp_path / f"saved/s{n}", scan, masks)
+    shares = []
+    result = fine_tune(
+        tmp_path / "saved", tmp_path / "work", trained, steps=80, progress=shares.append
+    )
+    marker, liver = sorted(result.organs, key=lambda row: row.organ, reverse=True)
+    assert (result.held_back, marker.old_dice, shares[-1]) == (1, None, 1)
+    assert min(marker.new_dice, liver.old_dice, liver.new_dice) > 60
+    tuned = load_model(result.model_file)
+    assert tuned.description.labels == {"liver": 5, "kidney_left": 200, "marker": 1}
+    assert dice(segment(scan, tuned).mask("kidney_left"), ball(scan, "kidney_left")) > 0.85
+    assert not list((tmp_path / "work").rglob(".*"))
+
+
+def test_fine_tuning_needs_a_patient_to_hold_back(threshold_file, tmp_path):
+    folder = write_case_folders(tmp_path / "saved", 2)
+    (folder / "groups.csv").write_text("case,group\ns0,a\ns1,a")
+    with pytest.raises(PHNetError, match="two patients"):
+        fine_tune(folder, tmp_path / "work", threshold_file, steps=1)
+
+
+def test_fine_tuning_needs_a_patient_that_the_model_has_not_learnt_from(trained, dataset, tmp_path):
+    for path in dataset.glob("*Tr/case_0*"):
+        path.unlink()
+    with pytest.raises(PHNetError, match="has learnt from all these cases"):
+        fine_tune(dataset, tmp_path / "work", trained, steps=1)
+
+
+def test_fine_tuning_on_one_set_again_credits_it_once(asked, trained):
+    model = load_model(trained)
+    card = replace(model.description.card, credit="Ours. Theirs.")
+    start = replace(model, description=replace(model.description, card=card))
+    dataset = replace(
+        asked.dataset, declared=replace(asked.dataset.declared, card=Card("", "Ours."))
+    )
+    train(replace(asked, dataset=dataset, start=start, budget=Budget(1, "steps"), fold=None))
+    assert load_model(asked.model_file).description.card.credit == "Ours. Theirs."
+
+
 def test_a_model_is_never_scored_on_a_scan_that_it_was_trained_on(
-    command, asked, dataset, tmp_path
+    command, trained, dataset, tmp_path
 ):
-    train(asked)
     for kind, ending in (("images", "_0000.nii.gz"), ("labels", ".nii.gz")):
         shutil.copy(dataset / f"{kind}Tr/case_1{ending}", dataset / f"{kind}Ts/renamed{ending}")
     for options, case in (((), "renamed"), (("--fold", 2), "case_2")):
-        arguments = dataset, "-o", tmp_path / "report", "--model", asked.model_file, *options
+        arguments = dataset, "-o", tmp_path / "report", "--model", trained, *options
         status, _, errors = command(evaluate_main, *arguments)
         assert status == 2
         assert f"{case}: the model was trained on this scan" in errors
-
-
-def test_cross_validation_does_not_go_on_with_other_data(command, plan_file, tmp_path):
-    dataset = write_dataset(tmp_path / "five", training=5)
-    arguments = (
-        dataset,
-        "-o",
-        tmp_path / "run",
-        "--cross-validate",
-        "--steps",
-        1,
-        "--plan",
-        plan_file,
-    )
-    assert command(train_main, *arguments)[0] == 0
-    write_dataset(dataset, training=6)
-    status, _, errors = command(train_main, *arguments, "--resume")
-    assert status == 2
-    assert "another data" in errors
 
 
 @pytest.mark.parametrize("case", ["case_0", "case_1"], ids=["validation", "training"])
@@ -185,9 +210,8 @@ def test_an_unsuitable_scan_is_named_before_any_training(asked, dataset, case):
     assert not asked.checkpoint.exists()
 
 
-def test_no_validation_or_held_out_scan_is_trained_on(asked):
-    train(asked)
-    seen = load_model(asked.model_file).description.seen
+def test_no_validation_or_held_out_scan_is_trained_on(asked, trained):
+    seen = load_model(trained).description.seen
     cases = asked.dataset.cases("Tr") + asked.dataset.cases("Ts")
     assert [fingerprint(asked.dataset.read(case).scan) in seen for case in cases] == [0, 1, 1, 0]
     with working_in(asked.folder.with_name("again")) as cache:

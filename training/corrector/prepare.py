@@ -7,7 +7,9 @@ from typer import Option
 
 import phnet
 from phnet.cli.running import new_app, run
-from phnet_train.corrector.cases import labelled_scans, make_case, save_case
+from phnet_train.corrector.cases import make_case, save_case
+from phnet_train.data.case import naming
+from phnet_train.data.dataset import open_dataset
 
 app = new_app()
 
@@ -23,11 +25,10 @@ def prepare(
     cases: Annotated[int | None, Option(min=1, help="Only the first so many.")] = None,
 ) -> None:
     models = [phnet.load_model(name) for name in model or []]
-    found = list(labelled_scans(dataset))[:cases]
-    if not found:
-        raise phnet.PHNetError(f"{dataset} holds no labelled scans.")
-    for seed, (name, scan, masks) in enumerate(found):
-        save_case(make_case(name, scan, masks, models, seed), output)
+    data = open_dataset(dataset)
+    for seed, case in enumerate(data.cases("Tr")[:cases]):
+        with naming(case):
+            save_case(make_case(case.name.replace("/", "_"), data.read(case), models, seed), output)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typer import Option
 
 import phnet
 from phnet.cli.running import new_app, run
+from phnet.files import check_target
 from phnet.model.description import Card
 from phnet.model.file import save_model
 from phnet_train.checkpoint import Budget
@@ -50,6 +51,7 @@ def train(
     seed: Annotated[int, Option(min=0)] = 0,
 ) -> None:
     logging.getLogger("phnet_train").setLevel(logging.INFO)
+    check_target(output / "model.safetensors")
     made_up = [made_up_case(seed * MADE_UP_CASES + n) for n in range(MADE_UP_CASES)]
     targets, scans = weighted_targets(made_up, 1 - sum(SHARES.values())), 0
     for name, share in SHARES.items():

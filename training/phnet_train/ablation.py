@@ -7,7 +7,6 @@ import logging
 import re
 import time
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from statistics import median
 
 import torch
@@ -20,9 +19,11 @@ from phnet.inference.pipeline import segment
 from phnet.model.file import Model, load_model
 from phnet.schema import parse
 from phnet.volume import Segmentation
+from phnet_train.checkpoint import Budget
 from phnet_train.claim import claim
 from phnet_train.data.cache import Cache
 from phnet_train.data.case import Case, Labelled
+from phnet_train.data.checked import Checked
 from phnet_train.evaluation import score
 from phnet_train.plan import Plan, used_plan
 from phnet_train.report import summarise
@@ -51,21 +52,22 @@ def run_study(name: str, request: Request, seeds: int) -> dict[str, list[Outcome
     """Each variant's outcomes, or None if it was stopped. What is finished is not done again."""
     if name not in STUDIES:
         raise PHNetError(f"There is no study {name!r}. The studies are: {', '.join(STUDIES)}.")
+    request = replace(request, architecture=STUDIES[name].architecture, report=False)
     with working_in(request.folder) as cache:
-        return _run_variants(
-            name, replace(request, architecture=STUDIES[name].architecture), seeds, cache
-        )
+        return _run_variants(name, request, seeds, cache)
 
 
 def _run_variants(
     name: str, request: Request, seeds: int, cache: Cache
 ) -> dict[str, list[Outcome]] | None:
-    base = proposed_plan(request, cache, choose_device(request.device))
+    data = Checked.of(request.dataset, cache)
+    in_steps = replace(request, budget=Budget(1, "steps"))  # so any number of cores gets one plan
+    base = proposed_plan(in_steps, data, choose_device(request.device))
     if begun := [plan for run in request.folder.glob("runs/*") if (plan := used_plan(run))]:
         first = min(begun, key=lambda plan: plan.seed)  # variants differ in their networks alone
         base = replace(first, network=base.network, tiled=base.tiled)
     try:
-        variants = STUDIES[name].variants(base)
+        variants = STUDIES[name].variants_of(base, request.chosen_preset)
     except ValueError as error:
         raise PHNetError(f"The plan does not suit {name}: {error}.") from error
     claim(request, name)
@@ -75,9 +77,9 @@ def _run_variants(
             logger.info("%s, seed %d", variant, seed)
             folder = request.folder / "runs" / re.sub(r"[^\w.]+", "-", f"{variant} seed {seed}")
             run = replace(request, folder=folder, changes=None, architecture=None, resume=True)
-            if not train_with(run, cache, replace(plan, seed=seed), validate=False):
+            if not train_with(run, cache, data, replace(plan, seed=seed), validate=False):
                 return None
-            outcomes[variant].append(_outcome(run, plan))
+            outcomes[variant].append(_outcome(run, plan, data))
     return outcomes
 
 
@@ -88,21 +90,17 @@ def count_flops(model: Model, patch: tuple[int, ...]) -> int:
     return counter.get_total_flops()
 
 
-def _outcome(run: Request, plan: Plan) -> Outcome:
+def _outcome(run: Request, plan: Plan, data: Checked) -> Outcome:
     path = run.folder / "outcome.json"
     if not path.exists():
-        write_text(path, json.dumps(asdict(_measure(run, plan)), indent=2))
-    return _read_outcome(path)
-
-
-def _read_outcome(path: Path) -> Outcome:
+        write_text(path, json.dumps(asdict(_measure(run, plan, data)), indent=2))
     try:
         return parse(Outcome, json.loads(path.read_bytes()), "outcome")
     except ValueError as error:
         raise PHNetError(f"{path} is damaged: {error}. Delete it to measure again.") from error
 
 
-def _measure(run: Request, plan: Plan) -> Outcome:
+def _measure(run: Request, plan: Plan, data: Checked) -> Outcome:
     model, times = load_model(run.model_file), []
 
     def timed(case: Case, given: Labelled) -> Segmentation:
@@ -111,7 +109,9 @@ def _measure(run: Request, plan: Plan) -> Outcome:
         times.append(time.perf_counter() - started)
         return result
 
-    _, validation = run.dataset.split(run.fold)
+    validation = data.unseen(run.dataset.split(run.fold)[1], model.description)
+    if not validation:
+        raise PHNetError("No validation case is new to the models. Choose another --fold.")
     mean = summarise(score(timed, run.dataset, validation))[-1].estimates
     parameters = sum(weight.numel() for weight in model.network.parameters())
     flops = count_flops(model, plan.patch)

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from phnet.errors import PHNetError
 from phnet.networks.network import Network
 from phnet.networks.settings import NetworkSettings
 from phnet.volume import Int3
@@ -54,10 +53,8 @@ class MonaiNetwork(Network):
 
 
 def _inner(settings: MonaiSettings, channels: int, classes: int, size: Int3) -> nn.Module:
-    try:
-        from monai.networks import nets
-    except ImportError as error:
-        raise PHNetError("This needs MONAI: install PHNetSegment with [train].") from error
+    from monai.networks import nets  # slow to import, and only one study needs it
+
     widths, levels = settings.widths, range(len(settings.widths))
     steps, kernels = [settings.step_into(n) for n in levels], [settings.kernel(n) for n in levels]
     match settings.name:

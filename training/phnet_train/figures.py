@@ -34,6 +34,7 @@ def priority_map(scan: Volume, model: Model, device: torch.device) -> Volume:
     network, window = folded(model.network).to(device).channels_last(), model.stage.window
     if not (isinstance(network, EPTNet) and network.ewg and window):
         raise PHNetError("Only an EPT-Net with edge guidance has a priority map.")
+    model.description.check_segments(further_channels=0)
     prepared = prepare(scan, model.stage.recipe)
     image = torch.from_numpy(prepared.voxels).to(device)
     runs = in_tiles(network.priority_map, image, window, lambda done: None)

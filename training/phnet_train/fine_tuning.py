@@ -10,7 +10,7 @@ from phnet.errors import PHNetError
 from phnet.model.file import load_model
 from phnet.organs import name_key
 from phnet_train.checkpoint import Budget
-from phnet_train.data.check import check
+from phnet_train.data.checked import Checked
 from phnet_train.data.dataset import open_dataset
 from phnet_train.evaluation import accuracy_of
 from phnet_train.request import Request
@@ -48,13 +48,12 @@ def fine_tune(
     if patients < 2:
         raise PHNetError("Fine-tuning needs cases of two patients or more: one is held back.")
     budget = Budget(steps, "steps") if steps else Budget(minutes, "minutes") if minutes else None
-    request = Request(dataset, folder / "run", budget=budget, start=old)
+    request = Request(dataset, folder / "run", budget=budget, start=old, report=False)
     with working_in(request.folder) as cache:
-        facts = check(dataset.keeping(old.description.organs), cache)
-        learnt = {case.group for case in facts if facts[case].fingerprint in old.description.seen}
-        if len(learnt) == patients:
+        data = Checked.of(dataset, cache, old.description)
+        if len(data.learnt(data.facts, old.description)) == patients:
             raise PHNetError("This model has learnt from all these cases. Save a new patient's.")
-        finished = train_with(request, cache, progress=progress)
+        finished = train_with(request, cache, data, progress=progress)
     if not finished:
         raise PHNetError("Fine-tuning was stopped.")
     judged, known = finished.cases or [], set(map(name_key, old.description.labels))

@@ -56,9 +56,12 @@ class Learner:
         self._set_norms(step, frozen=done >= 1 - self.plan.frozen_norms)
         with torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
             outputs = self._outputs(batch.images)
-        loss = total_loss(outputs, batch.classes, batch.counts_as)
+        loss = self.loss(outputs, batch)
         loss.backward()
         return loss
+
+    def loss(self, outputs: Supervised, batch: Batch) -> Tensor:
+        return total_loss(outputs, batch.classes, batch.counts_as)
 
     def _within_memory(self, batch: Batch, step: int, done: float) -> Tensor:
         """A GPU that others use too may fill. The run then goes on with half of each batch."""

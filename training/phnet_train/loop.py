@@ -46,11 +46,11 @@ def run_loop(
                     f"Use --device cpu: this one cannot train. {error!s:.150}"
                 ) from error
             seconds, stop = team.largest(time.monotonic() - started, len(requests))
-            state = state.stepped(loss, seconds, waited)
-            due = not stop and any(before < share <= state.done < 1 for share in _VALIDATE_AT)
-            if due:
+            state = stepped = state.stepped(loss, seconds, waited)
+            if not stop and any(before < share <= state.done < 1 for share in _VALIDATE_AT):
                 state = validate(state)
-            if stop or due or state.done >= 1 or state.seconds - saved_at >= _CHECKPOINT_SECONDS:
+            due = state is not stepped or state.seconds - saved_at >= _CHECKPOINT_SECONDS
+            if stop or due or state.done >= 1:
                 saved_at = state.seconds
                 if team.is_first():
                     save_checkpoint(checkpoint, state, learner.state())

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from phnet.errors import PHNetError
+from phnet.model.description import Description
 from phnet.model.file import Model
 from phnet_train.checkpoint import Budget, RunState
 from phnet_train.data.dataset import Dataset
@@ -30,6 +31,7 @@ class Request:
     start: Model | None = None  # to fine-tune
     device: str = "auto"
     one_of_all_folds: bool = False  # so its cases must not move, whatever `start` has learnt from
+    report: bool = True
 
     @property
     def model_file(self) -> Path:
@@ -50,6 +52,14 @@ class Request:
     @property
     def is_finished(self) -> bool:
         return self.model_file.exists() and not self.checkpoint.exists()
+
+    @property
+    def earlier(self) -> Description | None:
+        return self.start.description if self.start else None
+
+    @property
+    def chosen_preset(self) -> str:
+        return self.preset or (self.changes or {}).get("preset", "fast")
 
     @property
     def minutes(self) -> float | None:
@@ -74,8 +84,7 @@ class Request:
             or changed(Plan, asdict(state.plan), changes) != state.plan
         ):
             raise PHNetError(f"{begun} another plan.")
-        start = self.start and self.start.description
-        if start != state.earlier and (start or not self.resume):
+        if self.earlier != state.earlier and (self.start or not self.resume):
             raise PHNetError(f"{begun} {'another' if state.earlier else 'no'} --from.")
         if self.budget_for(state.plan) != state.budget and not self.resume:
             length = f"--{state.budget.unit} {state.budget.amount:g}"

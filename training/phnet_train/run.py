@@ -20,6 +20,7 @@ from phnet_train import board, team
 from phnet_train.checkpoint import RunState, load_checkpoint
 from phnet_train.data.cache import Cache
 from phnet_train.data.case import Case
+from phnet_train.data.checked import Checked
 from phnet_train.data.prepared import placed
 from phnet_train.evaluation import Score, accuracy_of
 from phnet_train.learner import Learner
@@ -56,11 +57,12 @@ def train(request: Request) -> Finished | None:
 def train_with(
     request: Request,
     cache: Cache,
+    data: Checked | None = None,
     plan: Plan | None = None,
     validate: bool = True,
     progress: Callable[[float], object] = lambda done: None,
 ) -> Finished | None:
-    """As `train`, for one of several runs that share a cache; by `plan` or the proposed one."""
+    """As `train`, for one of several runs that share their data; by `plan` or the proposed one."""
     if request.is_finished:
         if not request.resume:
             raise PHNetError(
@@ -75,10 +77,10 @@ def train_with(
     else:
         check_target(request.report_file)
     if team.is_first():
-        setup = set_up(request, cache, device, before and request.resumed(before), plan)
+        setup = set_up(request, cache, device, before and request.resumed(before), plan, data)
         team.gathered([setup.state])
     else:  # by the first one's plan, and from what it has put in the cache
-        setup = set_up(request, cache, device, team.gathered([])[0], plan)
+        setup = set_up(request, cache, device, team.gathered([])[0], plan, data)
     state = setup.state
     learner = Learner(setup.description, state.plan, device)
     if tensors:
@@ -89,7 +91,7 @@ def train_with(
     patches = _patches(setup, device)
     if before is None and validate:  # a study's variants all train for the same time
         state = replace(state, overhead=team.largest(time.monotonic() - started)[0])
-    judge = Judge(request, setup.dataset, setup.validation if validate else [])
+    judge = Judge(request, setup.data.dataset, setup.validation if validate else [])
     where = f"the {device.type}" + f" in {team.size()} processes" * (team.size() > 1)
     logger.info("Training on %d cases on %s, from step %d.", len(setup.scans), where, state.step)
 
@@ -114,8 +116,8 @@ def train_with(
     if team.is_first():
         model = measured(model_at(state), scores, len(judge.cases))
         save_model(model, request.model_file)
-        if validate:
-            write_run_report(model, state, scores, judge, setup.summary)
+        if request.report:
+            write_run_report(model, state, scores, judge, setup.data.summary())
         _tidy(request, state, scores, judge)
     team.wait()
     return Finished(judge.cases, scores)
@@ -137,7 +139,7 @@ def _card(setup: Setup, state: RunState) -> Card:
         return replace(card, training=training)
     earlier = state.earlier.card
     credit, terms = (
-        new if old in new else f"{new} {old}".strip()
+        new if old in new else old if new in old else f"{new} {old}"
         for old, new in ((earlier.credit, card.credit), (earlier.terms, card.terms))
     )
     return replace(

@@ -100,7 +100,7 @@ def _curves(state: RunState) -> bytes:
 
 
 def _worst_cases(model: Model, scores: list[Score], judge: Judge) -> Iterator[str]:
-    """Each is drawn with its worst organ."""
+    """Each is drawn with its worst organ, and segmented again so that validation keeps no mask."""
     own = {case: [s for s in scores if s.case == case.name] for case in judge.cases}
     means = {case: fmean(s.agreement.dice for s in some) for case, some in own.items() if some}
     result_for = by_model([model], judge.dataset, judge.request.device)

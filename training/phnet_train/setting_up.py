@@ -15,15 +15,15 @@ from phnet.errors import PHNetError
 from phnet.inference.pipeline import segment
 from phnet.model.description import Description
 from phnet.model.file import Model, load_model, save_model
-from phnet.organs import Organ, name_key
-from phnet_train.checkpoint import Budget, RunState
+from phnet.organs import name_key
+from phnet_train.checkpoint import RunState
 from phnet_train.data.cache import Cache
 from phnet_train.data.case import Case, Labelled
-from phnet_train.data.check import Facts, check, for_each, summary
-from phnet_train.data.dataset import Dataset
+from phnet_train.data.checked import Checked
+from phnet_train.data.faults import for_each
 from phnet_train.data.names import is_lesion
 from phnet_train.data.prepared import TrainingScan, write_prepared
-from phnet_train.data.survey import nestings, survey, with_clean_up
+from phnet_train.data.survey import nestings, survey
 from phnet_train.machine import Machine
 from phnet_train.plan import USED, Plan
 from phnet_train.planning import Means, fine_tuning_plan, make_plan
@@ -38,28 +38,34 @@ FIRST_MODEL = ".first.safetensors"  # in the run's folder, while a fine-tuning i
 @dataclass(frozen=True)
 class Setup:
     state: RunState
-    dataset: Dataset  # with the model's organs
+    data: Checked
     description: Description
     scans: list[TrainingScan]
     validation: list[Case]
-    summary: str  # of the data
-    nestings: set[tuple[int, int]]
+
+    @property
+    def nestings(self) -> set[tuple[int, int]]:
+        return nestings(self.description.organs, list(self.data.facts.values()))
 
 
 def set_up(
-    request: Request, cache: Cache, device: torch.device, state: RunState | None, plan: Plan | None
+    request: Request,
+    cache: Cache,
+    device: torch.device,
+    state: RunState | None,
+    plan: Plan | None,
+    data: Checked | None = None,
 ) -> Setup:
     """Go on from `state`, or begin with `plan`, or with the proposed one."""
-    earlier = state.earlier if state else request.start and request.start.description
-    dataset = request.dataset.keeping(earlier.organs) if earlier else request.dataset
-    facts = check(dataset, cache)
-    organs = _organs(dataset, facts)
-    logger.info("%s", about := summary(dataset, list(facts.values())))
+    earlier = state.earlier if state else request.earlier
+    data = data or Checked.of(request.dataset, cache, earlier)
+    dataset, facts, organs = data.dataset, data.facts, data.organs
+    logger.info("%s", data.summary())
     if state is None:
-        plan = plan or _proposed(request, organs, facts, device)
+        plan = plan or proposed_plan(request, data, device)
         if plan.mirror and (sided := [organ.name for organ in organs if organ.side]):
             raise PHNetError(f"The plan's mirror must be 0, or {sided[0]} would change sides.")
-        state = _begun(request, plan, facts)
+        state = _begun(request, plan, data)
     training, validation = state.split(list(facts))
 
     first = request.folder / FIRST_MODEL
@@ -78,57 +84,31 @@ def set_up(
     seen = {*(earlier.seen if earlier else ()), *(facts[case].fingerprint for case in training)}
     channels, stages = earlier.channels if earlier else dataset.channels, (state.plan.stage,)
     description = Description(channels, stages, organs, dataset.declared.card, tuple(sorted(seen)))
-    unseen = of_unseen_patients({case: facts[case].fingerprint for case in validation}, description)
-    inside = nestings(organs, list(facts.values()))
-    return Setup(state, dataset, description, scans, unseen, about, inside)
+    return Setup(state, data, description, scans, data.unseen(validation, description))
 
 
-def proposed_plan(request: Request, cache: Cache, device: torch.device) -> Plan:
-    """That of a run which is counted in steps, so that it is the same on any number of cores."""
-    facts, request = check(request.dataset, cache), replace(request, budget=Budget(1, "steps"))
-    return _proposed(request, _organs(request.dataset, facts), facts, device)
-
-
-def of_unseen_patients(fingerprints: dict[Case, str], model: Description) -> list[Case]:
-    """The cases that can judge a model: none of their group's scans is one that it learnt from."""
-    known = {case.group for case, scan in fingerprints.items() if scan in model.seen}
-    for case in (case for case in fingerprints if case.group in known):
-        logger.warning("%s does not validate: a scan of its patient is trained on.", case.name)
-    return [case for case in fingerprints if case.group not in known]
-
-
-def _organs(dataset: Dataset, facts: dict[Case, Facts]) -> tuple[Organ, ...]:
-    return tuple(with_clean_up(organ, list(facts.values())) for organ in dataset.organs)
-
-
-def _proposed(
-    request: Request, organs: tuple[Organ, ...], facts: dict[Case, Facts], device: torch.device
-) -> Plan:
+def proposed_plan(request: Request, data: Checked, device: torch.device) -> Plan:
     """The whole set is surveyed, so that all folds get one recipe and share their scans."""
-    channels, changes = request.dataset.channels, request.changes or {}
-    data = survey(list(facts.values()), channels, organs)
+    channels, organs, changes = data.dataset.channels, data.organs, request.changes or {}
+    found = survey(list(data.facts.values()), channels, organs)
     means = Means(Machine.of(device), request.minutes, len(organs) + 1)
-    if request.start:
-        first = request.start.description
-        new = {name_key(organ.name) for organ in organs} - set(map(name_key, first.labels))
-        return fine_tuning_plan(first, channels, data, changes, means, bool(new))
-    return make_plan(data, changes, request.architecture, request.preset, means)
+    if earlier := request.earlier:
+        new = {name_key(organ.name) for organ in organs} - set(map(name_key, earlier.labels))
+        return fine_tuning_plan(earlier, channels, found, changes, means, bool(new))
+    return make_plan(found, changes, request.architecture, request.preset, means)
 
 
-def _begun(request: Request, plan: Plan, facts: dict[Case, Facts]) -> RunState:
-    earlier = request.start.description if request.start else None
-    learnt = {case.group for case in facts if earlier and facts[case].fingerprint in earlier.seen}
-    training, validation = request.dataset.split(
-        request.fold, () if request.one_of_all_folds else learnt
-    )
+def _begun(request: Request, plan: Plan, data: Checked) -> RunState:
+    earlier, cases = request.earlier, data.facts.keys()
+    learnt = data.learnt(cases, earlier) if earlier and not request.one_of_all_folds else ()
+    training, validation = request.dataset.split(request.fold, learnt)
     validating = tuple(case.name for case in validation)
-    unused = tuple(case.name for case in facts.keys() - {*training, *validation})
+    unused = tuple(case.name for case in cases - {*training, *validation})
     write_text(request.folder / USED, json.dumps(asdict(plan), indent=2))
     if request.start and request.dataset.is_partial:
         save_model(request.start, request.folder / FIRST_MODEL)
     logger.info("Plan: %s", json.dumps(asdict(plan)))
-    preset = request.preset or (request.changes or {}).get("preset", "fast")
-    digest = request.dataset.digest(training)
+    preset, digest = request.chosen_preset, request.dataset.digest(training)
     return RunState(
         plan, request.budget_for(plan), request.fold, digest, earlier, preset, validating, unused
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, cast
 
 from phnet.networks.settings import PRESETS, PHNetSettings
@@ -19,6 +20,11 @@ Variants = dict[str, Plan]
 class Study:
     architecture: str
     variants: Callable[[Plan], Variants]
+    paper_variants: Callable[[Plan], Variants] | None = None  # where that preset has its own
+
+    def variants_of(self, plan: Plan, preset: str) -> Variants:
+        own = self.paper_variants if preset == "paper" else None
+        return (own or self.variants)(plan)
 
 
 def _with(plan: Plan, **settings: Any) -> Plan:
@@ -98,11 +104,9 @@ def _eptnet_vspe(plan: Plan) -> Variants:
     return variants | {f"kernel {size}": _with(plan, vspe_kernel=size) for size in (5, 7)}
 
 
-def _networks(plan: Plan) -> Variants:
-    """All share PHNet's patch. Its first width says whether the others are narrow or published."""
-    ours = plan.network
-    preset = "paper" if ours.widths[0] >= PRESETS["phnet", "paper"].widths[0] else "fast"
-    eptnet = PRESETS["eptnet", preset]
+def _networks(plan: Plan, preset: str = "fast") -> Variants:
+    """All share PHNet's patch. The others are narrow for `fast`, and as published for `paper`."""
+    ours, eptnet = plan.network, PRESETS["eptnet", preset]
     depth = len((eptnet if preset == "paper" else ours).widths)
     levels = {"widths": eptnet.widths[:depth], "planar_levels": ours.planar_levels}
     unet = replace(MonaiSettings(size=plan.patch), **cast(Any, levels))
@@ -129,5 +133,5 @@ STUDIES = {
     "eptnet-grid": Study("eptnet", _eptnet_grid),
     "eptnet-layers": Study("eptnet", _eptnet_layers),
     "eptnet-vspe": Study("eptnet", _eptnet_vspe),
-    "networks": Study("phnet", _networks),
+    "networks": Study("phnet", _networks, partial(_networks, preset="paper")),
 }

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from phnet.files import writing
 from phnet.model.file import Model
 from phnet.organs import name_key
 from phnet.volume import Volume, box_around
+from phnet_train.data.case import Labelled
 
 _MASK_PIXEL_MM = 1.5  # finer masks would make simulating clicks slower than learning from them
 _MARGIN_MM = 40
@@ -37,39 +37,15 @@ class Case:
         return self.scan.cropped(tuple(slice(None, None, step) for step in self.steps))
 
 
-def labelled_scans(dataset: Path) -> Iterator[tuple[str, Path, dict[str, tuple[Path, int]]]]:
-    """Each training case's name and scan, and the file and value of each contoured organ."""
-    if not (dataset / "dataset.json").exists():
-        for scan in sorted(dataset.glob("*/ct.nii.gz")):
-            masks = sorted(scan.parent.glob("segmentations/*.nii.gz"))
-            yield scan.parent.name, scan, {m.name.split(".")[0]: (m, 1) for m in masks}
-        return
-    pairs = json.loads((dataset / "dataset.json").read_text("utf-8-sig"))["labels"].items()
-    labels = {b: int(a) for a, b in pairs if a.isdigit()} or dict(pairs)
-    for mask in sorted(dataset.glob("labelsTr/[!.]*.nii.gz")):
-        name = mask.name.split(".")[0]
-        scan = dataset / "imagesTr" / mask.name
-        scan = scan if scan.exists() else scan.with_name(f"{name}_0000.nii.gz")
-        yield name, scan, {organ: (mask, value) for organ, value in labels.items() if value}
-
-
-def make_case(
-    name: str, file: Path, masks: dict[str, tuple[Path, int]], models: Sequence[Model], seed: int
-) -> Case:
-    """Read a case, crop it to its organs, and let each model segment a spoilt copy."""
-    scan = phnet.read_volume(file).upright()
-    maps = {
-        path: phnet.read_volume(path).upright() for path in {path for path, _ in masks.values()}
-    }
-    if not all(one.grid.matches(scan.grid) for one in maps.values()):
-        raise phnet.PHNetError(f"{name}: the masks do not lie on the scan's grid.")
+def make_case(name: str, given: Labelled, models: Sequence[Model], seed: int) -> Case:
+    """Crop a case to its organs, and let each model segment a spoilt copy."""
+    scan = given.scan
+    organs = {organ.label: replace(organ, label=n) for n, organ in enumerate(given.mask.organs, 1)}
     steps = tuple(
         np.maximum((_MASK_PIXEL_MM / scan.grid.spacing_mm - 0.01).round(), 1).astype(int).tolist()
     )
     thinned = tuple(slice(None, None, step) for step in steps)
-    truth = np.zeros(scan.voxels[thinned].shape, np.uint8)
-    for label, (path, value) in enumerate(masks.values(), 1):
-        truth[maps[path].voxels[thinned] == value] = label
+    truth = given.mask.cropped(thinned).relabelled(organs).voxels
     margins = (_MARGIN_MM / scan.grid.spacing_mm / steps).astype(int)
     held = box_around(truth) or box_around(~truth) or ()
     box = tuple(slice(max(s.start - m, 0), s.stop + m) for s, m in zip(held, margins, strict=True))
@@ -77,9 +53,9 @@ def make_case(
         tuple(slice(s.start * n, s.stop * n) for s, n in zip(box, steps, strict=True))
     )
     guesses = np.zeros((len(models), *truth[box].shape), np.uint8)
-    case = Case(name, scan, steps, tuple(masks), truth[box], guesses)
+    case = Case(name, scan, steps, tuple(o.name for o in organs.values()), truth[box], guesses)
     random = np.random.default_rng(seed)
-    labels = {name_key(organ): label for label, organ in enumerate(masks, 1)}
+    labels = {name_key(organ.name): organ.label for organ in organs.values()}
     for guess, model in zip(guesses, models, strict=True):
         found = phnet.segment(_spoilt(case.coarse, random), model, device="cpu")
         for organ in found.organs:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from phnet.correction.view import ADDED, REMOVED
+from phnet.networks.network import Supervised
 from phnet_train.batch import IGNORED, Batch
 from phnet_train.learner import Learner
 
@@ -15,13 +15,8 @@ _SMOOTHING_VOXELS = 10
 
 
 class ClickLearner(Learner):
-    def find_gradients(self, batch: Batch, step: int, done: float) -> Tensor:
-        self._set_norms(step, frozen=done >= 1 - self.plan.frozen_norms)
-        with torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
-            scores = self.network(batch.images)
-        loss = click_loss(scores, batch.classes)
-        loss.backward()
-        return loss
+    def loss(self, outputs: Supervised, batch: Batch) -> Tensor:
+        return click_loss(outputs.scores[0], batch.classes)
 
 
 def click_loss(scores: Tensor, classes: Tensor) -> Tensor:

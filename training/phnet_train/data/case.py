@@ -73,11 +73,3 @@ def naming(case: Case) -> Iterator[None]:
         yield
     except PHNetError as error:
         raise PHNetError(f"{case.name}: {error}") from error
-
-
-def refuse(faults: list[str]) -> None:
-    """Raise one error that lists all the faults, if there are any."""
-    if len(faults) > 1:
-        raise PHNetError("\n".join([f"The data set has {len(faults)} faults.", *faults]))
-    if faults:
-        raise PHNetError(faults[0])

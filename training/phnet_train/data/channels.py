@@ -34,7 +34,11 @@ def read_channels(case: Case, count: int) -> list[Volume]:
 
 
 def looks_like_ct(scan: Volume) -> bool:
-    """No MR or PET reaches as far below zero as fat does."""
+    """No MR or PET reaches as far below zero as fat does.
+
+    This says what is surely a CT, and `require_hounsfield_units` refuses only what is surely none.
+    A scan between their two limits may be either, so it is taken for what the user says it is.
+    """
     values = scan.voxels[::3, ::3, ::3].astype(np.float32)
     values = values[np.isfinite(values)]
     return bool(values.size and np.percentile(values, 1) < _FAT_HU)

@@ -4,15 +4,10 @@ from __future__ import annotations
 
 import json
 import logging
-from collections import Counter
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
-import torch
 from scipy import ndimage
 
 from phnet.errors import PHNetError
@@ -20,15 +15,13 @@ from phnet.inference.suitability import require_hounsfield_units, require_number
 from phnet.schema import parse
 from phnet.volume import Float3, Volume
 from phnet_train.data.cache import Cache
-from phnet_train.data.case import Case, Labelled, fingerprint, refuse
+from phnet_train.data.case import Case, Labelled, fingerprint
 from phnet_train.data.channels import looks_like_ct, looks_like_labels
 from phnet_train.data.dataset import Dataset
-from phnet_train.tables import aligned
+from phnet_train.data.faults import for_each
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
-_READERS = 4  # at most, since each holds a whole scan
 _SPECK_VOXELS = 4  # a slip of the brush, and no piece of an organ
 _MOST_PIECES = 200
 
@@ -68,56 +61,6 @@ def check(dataset: Dataset, cache: Cache) -> dict[Case, Facts]:
 
     logger.info("Checking %d cases.", len(dataset.training.cases))
     return for_each(facts_of, dataset.training.cases, dataset.training.faults)
-
-
-def for_each(
-    work: Callable[[Case], T], cases: Sequence[Case], known_faults: Sequence[str] = ()
-) -> dict[Case, T]:
-    """Work on several cases at a time, and raise all their faults together."""
-
-    def attempt(case: Case) -> T | PHNetError:
-        try:
-            return work(case)
-        except PHNetError as error:
-            return error
-
-    results, faults = {}, list(known_faults)
-    pool = ThreadPoolExecutor(min(torch.get_num_threads(), _READERS))
-    try:
-        for case, result in zip(cases, pool.map(attempt, cases), strict=True):
-            if not isinstance(result, PHNetError):
-                results[case] = result
-            elif isinstance(result.__cause__, OSError) and str(result).startswith("Cannot write"):
-                raise result  # a full disk is no fault of this case's, nor of the next
-            else:
-                lines = (f"{case.name}: {line}" for line in str(result).splitlines())
-                faults += [line for line in lines if line not in known_faults]
-    finally:
-        pool.shutdown(cancel_futures=True)
-    refuse(faults)
-    return results
-
-
-def summary(dataset: Dataset, facts: Sequence[Facts]) -> str:
-    """In how many cases each organ is present, absent and not contoured, and what overlaps."""
-    rows = [["organ", "label", "present", "absent", "not contoured", "pieces", "median mL"]]
-    for organ in dataset.organs:
-        contours = [c for case in facts for c in case.contours if c.organ == organ.name]
-        volumes = [contour.volume_ml for contour in contours if contour.volume_ml]
-        counts = len(volumes), len(contours) - len(volumes), len(facts) - len(contours)
-        pieces = sum(len(contour.pieces_ml) for contour in contours)
-        median = f"{np.median(volumes):.1f}" if volumes else "-"
-        rows.append([organ.name, *map(str, (organ.label, *counts, pieces)), median])
-    overlaps = Counter(pair for case in facts for pair in case.overlaps).most_common()
-    lines = [
-        f"{small} overlaps {large} in {count} cases, and gets those voxels as the smaller."
-        for (small, large), count in overlaps
-    ]
-    patients = len({case.group for case in dataset.training.cases})
-    sizes = (
-        f"{len(facts)} cases of {patients} patients, and {len(dataset.held_out.cases)} held out."
-    )
-    return "\n".join([f"{sizes} Channels: {', '.join(dataset.channels)}.", aligned(rows), *lines])
 
 
 def _facts(digest: str, case: Labelled, dataset: Dataset) -> Facts:

@@ -12,9 +12,10 @@ from typing import Literal
 from phnet.errors import PHNetError
 from phnet.organs import Organ, name_key
 from phnet_train.data import declared as declarations
-from phnet_train.data.case import Case, Labelled, Listing, holds_segments, refuse
+from phnet_train.data.case import Case, Labelled, Listing, holds_segments
 from phnet_train.data.channels import guess_channels, read_channels
 from phnet_train.data.declared import MOST_ORGANS, Declared, read_declared
+from phnet_train.data.faults import refuse
 from phnet_train.data.label_map_layout import list_label_maps
 from phnet_train.data.masks import read_label_map, read_named
 from phnet_train.data.named_layout import list_named
