@@ -1,5 +1,7 @@
 """The phantom as a scanner would store it. Each pixel is worked out from its DICOM place."""
 
+from functools import cache
+
 import numpy as np
 from pydicom import Dataset, FileMetaDataset
 from pydicom.uid import CTImageStorage, EnhancedCTImageStorage, ExplicitVRLittleEndian, generate_uid
@@ -36,13 +38,20 @@ def hounsfield(lps):
     return values
 
 
-def slices(heights=EVEN, orientation=SUPINE, **changes):
+@cache
+def plane(z, orientation):
+    """A slice's origin, and its stored pixels."""
     along_row, down_column = np.reshape(orientation, (2, 3)) * np.array(SPACING)[::-1, None]
     rows, columns = np.indices((ROWS, COLUMNS))[..., None]
+    origin = ((0, 0, z) - (COLUMNS - 1) / 2 * along_row - (ROWS - 1) / 2 * down_column).round(3)
+    stored = hounsfield(origin + columns * along_row + rows * down_column) + 1024
+    return origin, stored.astype("<u2").tobytes()
+
+
+def slices(heights=EVEN, orientation=SUPINE, **changes):
     series, made = generate_uid(), []
     for number, z in enumerate(heights, 1):
-        origin = ((0, 0, z) - (COLUMNS - 1) / 2 * along_row - (ROWS - 1) / 2 * down_column).round(3)
-        stored = hounsfield(origin + columns * along_row + rows * down_column) + 1024
+        origin, pixels = plane(z, tuple(orientation))
         image = item(
             SpecificCharacterSet="ISO_IR 100", SOPClassUID=CTImageStorage,
             SOPInstanceUID=generate_uid(), ImageType=["ORIGINAL", "PRIMARY", "AXIAL"],
@@ -55,7 +64,7 @@ def slices(heights=EVEN, orientation=SUPINE, **changes):
             ImageOrientationPatient=np.round(orientation, 5).tolist(), PixelSpacing=list(SPACING),
             Rows=ROWS, Columns=COLUMNS, SamplesPerPixel=1, PhotometricInterpretation="MONOCHROME2",
             BitsAllocated=16, BitsStored=12, HighBit=11, PixelRepresentation=0, RescaleSlope=1,
-            RescaleIntercept=-1024, PixelData=stored.astype("<u2").tobytes(),
+            RescaleIntercept=-1024, PixelData=pixels,
         )  # fmt: skip
         image.update(changes)
         image.file_meta = FileMetaDataset()

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,18 @@ def written(images, tmp_path, format):
     return result, tmp_path / f"out.{format}"
 
 
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """Gives a source's images and its result's file, which are made once and only read."""
+
+    @cache
+    def make(source, format):
+        images = SOURCES[source]()
+        return images, written(images, tmp_path_factory.mktemp("exported"), format)[1]
+
+    return make
+
+
 def on_the_scan(path, tmp_path):
     """Another program's image on the series' grid, as ITK reads that."""
     names = SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path / "ct"))
@@ -94,16 +107,16 @@ def test_plastimatch_gets_our_structures_back_with_their_holes(tmp_path, geometr
 
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("source", SOURCES)
-def test_dciodvfy_finds_no_error(tmp_path, source, format):
-    report = program("dciodvfy", written(SOURCES[source](), tmp_path, format)[1]).stderr
+def test_dciodvfy_finds_no_error(exported, source, format):
+    report = program("dciodvfy", exported(source, format)[1]).stderr
     assert ("Segmentation" if format == "seg.dcm" else "RTStructureSet") in report
     assert [line for line in report.splitlines() if line.startswith("Error")] == []
 
 
 @pytest.mark.parametrize("source", SOURCES)
-def test_each_frame_of_a_segmentation_lies_on_the_source_slice_that_it_names(tmp_path, source):
-    images = SOURCES[source]()
-    seg = pydicom.dcmread(written(images, tmp_path, "seg.dcm")[1])
+def test_each_frame_of_a_segmentation_lies_on_the_source_slice_that_it_names(exported, source):
+    images, path = exported(source, "seg.dcm")
+    seg = pydicom.dcmread(path)
     by_uid, ours, theirs = {image.SOPInstanceUID: image for image in images}, [], []
     for groups, frame in zip(seg.PerFrameFunctionalGroupsSequence, seg.pixel_array, strict=True):
         if groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber == 2:
@@ -117,9 +130,9 @@ def test_each_frame_of_a_segmentation_lies_on_the_source_slice_that_it_names(tmp
 
 
 @pytest.mark.parametrize("geometry", GEOMETRIES)
-def test_contours_lie_on_their_source_slices_in_short_decimals(tmp_path, geometry):
-    images = SOURCES[geometry]()
-    structures = pydicom.dcmread(written(images, tmp_path, "rtstruct.dcm")[1])
+def test_contours_lie_on_their_source_slices_in_short_decimals(exported, geometry):
+    images, path = exported(geometry, "rtstruct.dcm")
+    structures = pydicom.dcmread(path)
     by_uid = {image.SOPInstanceUID: image for image in images}
     for contour in structures.ROIContourSequence[1].ContourSequence:
         assert max(map(len, contour.get_item("ContourData").value.split(b"\\"))) <= 16
@@ -135,9 +148,9 @@ def test_contours_lie_on_their_source_slices_in_short_decimals(tmp_path, geometr
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_patient_and_study_are_kept_and_the_series_is_new(tmp_path, format):
-    images = slices()
-    result = pydicom.dcmread(written(images, tmp_path, format)[1])
+def test_patient_and_study_are_kept_and_the_series_is_new(exported, format):
+    images, path = exported("plain", format)
+    result = pydicom.dcmread(path)
     for keyword in (
         "PatientName",
         "PatientID",
