@@ -160,7 +160,7 @@ def test_patient_and_study_are_kept_and_the_series_is_new(exported, format):
     ):
         assert result[keyword].value == images[0][keyword].value
     assert result.SeriesInstanceUID != images[0].SeriesInstanceUID
-    assert read_volume(tmp_path).voxels.shape[0] == 35  # our result beside its scan is no series
+    assert len(read_volume(path.parent).voxels) == 35  # our result beside its scan is no series
 
 
 @pytest.mark.parametrize("format", FORMATS)

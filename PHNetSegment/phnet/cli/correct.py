@@ -46,7 +46,6 @@ def correct(
     series: SeriesOption = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Correct one organ of a mask by clicks, and keep the others."""
     adding, removing = ([_place(text) for text in texts or ()] for texts in (add, remove))
     if not adding and not removing:
         raise PHNetError("Give at least one click, as --add=R,A,S or --remove=R,A,S.")
