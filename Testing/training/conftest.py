@@ -1,4 +1,5 @@
 import functools
+import gc
 import json
 
 import pytest
@@ -22,6 +23,10 @@ SMALL_PLAN = {
     },
     "patch": [16, 24, 24],
 }
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection goes through all that torch and MONAI have imported
 
 
 @pytest.fixture(scope="session", autouse=True)

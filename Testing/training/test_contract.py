@@ -24,16 +24,22 @@ SMALL = {
     ),
     "eptnet": EPTNetSettings(widths=(4, 8, 8, 16), dpt_layers=1, heads=2, planar_levels=1),
 }
+
+
+def small_stage(preset):
+    """With the variants' window, or the least one that a deeper network takes."""
+    network = replace(preset, planar_levels=2)
+    window = np.maximum((16, 32, 32), np.multiply(network.deepest_stride, 2))
+    return Plan(RECIPE, network, tuple(window.tolist()), tiled=True).stage
+
+
 STAGES = {
     f"{name}: {variant}": plan.stage
     for name, study in STUDIES.items()
     for variant, plan in study.variants(
         Plan(RECIPE, SMALL[study.architecture], (16, 32, 32))
     ).items()
-} | {
-    " ".join(key): Plan(RECIPE, replace(settings, planar_levels=2), (32, 64, 64), tiled=True).stage
-    for key, settings in PRESETS.items()
-}
+} | {" ".join(key): small_stage(preset) for key, preset in PRESETS.items()}
 NAMES = {stage: name for name, stage in STAGES.items()}.values()  # studies share some variants
 
 

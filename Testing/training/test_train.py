@@ -236,5 +236,6 @@ def test_minutes_hold_the_whole_run_but_training_gets_at_least_half(
     slowed(Patches, "draw", 10)
     slowed(runs, "set_up", preparing)
     slowed(validation, "score", 10)
+    asked.changes.update(batch=1, patch=[16, 16, 16])
     train(replace(asked, budget=Budget(10, "minutes")))
     assert load_model(asked.model_file).description.card.training.startswith(f"{steps} steps")
