@@ -98,3 +98,10 @@ def test_light_calls_load_no_torch(python, arguments):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "phnet" in imported
     assert "torch" not in imported
+
+
+def test_the_help_lists_every_command_and_loads_no_numpy(python):
+    done = python("-X", "importtime", "-m", "phnet", "--help")
+    assert all(f"  {name} " in done.stdout for name in ("segment", "correct", "models"))
+    assert "typer" in done.stderr
+    assert "numpy" not in done.stderr

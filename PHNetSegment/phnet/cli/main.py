@@ -1,45 +1,25 @@
-"""The `phnet` command, and `phnet models`."""
+"""The `phnet` command. Only a command that is named is imported, so `--help` loads no numpy."""
 
-import json
-from dataclasses import asdict
-from typing import Annotated
+import importlib
+import sys
 
-import typer
-from typer import Option
-
-from phnet.cli.correct import correct
 from phnet.cli.running import new_app, run
-from phnet.cli.segment import segment
-from phnet.model.catalogue import bundled_models, read_description
 
-app = new_app()
-
-
-@app.callback()
-def about() -> None:
-    """Named organs from a CT, in seconds. Research software; no medical device."""
-
-
-app.command()(segment)
-app.command()(correct)
-
-
-@app.command()
-def models(as_json: Annotated[bool, Option("--json", help="As a JSON list.")] = False) -> None:
-    """List the bundled models and their organs."""
-    descriptions = {name: read_description(path) for name, path in bundled_models().items()}
-    if as_json:
-        entries = [
-            {"name": name, "labels": d.labels, "channels": d.channels, "card": asdict(d.card)}
-            for name, d in descriptions.items()
-        ]
-        typer.echo(json.dumps(entries, indent=2))
-        return
-    for name, description in descriptions.items():
-        typer.echo(f"{name}: {description.card.description} {description.card.terms}")
-        for organ in description.organs:
-            typer.echo(f"{organ.label:5}  {organ.name}")
+_COMMANDS = {  # each is the function of that name, in the module of that name
+    "segment": "Find the organs in scans, and write them on each scan's own grid.",
+    "correct": "Correct one organ of a mask by clicks, and keep the others.",
+    "models": "List the bundled models and their organs.",
+}
 
 
 def main() -> None:
+    app = new_app()
+    about = "Named organs from a CT, in seconds. Research software; no medical device."
+    app.callback(help=about)(lambda: None)
+    for name, summary in _COMMANDS.items():
+        register = app.command(name, help=summary)
+        if name in sys.argv:
+            register(getattr(importlib.import_module(f"phnet.cli.{name}"), name))
+        else:
+            register(lambda: None)
     run(app)

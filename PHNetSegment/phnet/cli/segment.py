@@ -20,6 +20,7 @@ from phnet.io import (
     check_volume_path,
     files_of,
     format_of,
+    result_endings,
     write_volume,
 )
 from phnet.model.catalogue import DEFAULT_MODEL, find_model, read_description
@@ -57,7 +58,7 @@ def segment(
             "--output",
             "-o",
             metavar="OUT",
-            help="A .nii.gz, .nii, .seg.nrrd, .seg.dcm or .rtstruct.dcm file; or a folder.",
+            help=f"A {result_endings()} file; or a folder.",
         ),
     ],
     model: Annotated[
@@ -87,7 +88,6 @@ def segment(
         str | None, Option(metavar="K/N", help="Do every Nth scan, from the Kth.")
     ] = None,
 ) -> None:
-    """Find the organs in scans, and write them on each scan's own grid."""
     models = tuple(find_model(name) for name in model or [DEFAULT_MODEL])
     description, channels = read_description(models[0]), channel or []
     names = organs and [name for text in organs for name in text.split(",") if name.strip()]
@@ -144,8 +144,7 @@ def segment(
 
 def _check_folders(output: Path, uncertainty: Path | None, preview: Path | None) -> None:
     if _means_a_file(output):
-        endings = ", ".join(f".{name}" for name in WRITERS if format_of(Path(f"a.{name}")))
-        raise PHNetError(f"Cannot write {output}: a result's name must end in one of {endings}.")
+        raise PHNetError(f"Cannot write {output}: a result's name must end in {result_endings()}.")
     if uncertainty and _means_a_file(uncertainty):
         raise PHNetError("OUT is a folder, so --uncertainty must be a folder too.")
     if preview:
