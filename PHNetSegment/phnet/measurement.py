@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from scipy import ndimage
 
 from phnet.files import writing
 from phnet.tables import Cell, write_csv
-from phnet.volume import Segmentation, Volume, box_around
+from phnet.volume import Segmentation, Volume
 from phnet.volume.stack import Evened
 
 
@@ -33,17 +32,13 @@ class Measurement:
 def measure(scan: Volume, result: Segmentation) -> list[Measurement]:
     """One row for each organ that was looked for."""
     result.grid.check_matches(scan.grid)
-    around = box_around(result.voxels) or (slice(0, 1),) * 3
-    boxes = ndimage.find_objects(result.voxels[around], 255)
+    boxes = result.boxes()
     weights = scan.slice_weights() if isinstance(scan, Evened) else np.ones(len(scan.voxels))
     rows = []
     for organ in result.organs:
-        if (inner := boxes[organ.label - 1]) is None:
+        if (box := boxes.get(organ.label)) is None:
             rows.append(Measurement(organ.name, "not found"))
             continue
-        box = tuple(
-            slice(a.start + b.start, a.start + b.stop) for a, b in zip(around, inner, strict=True)
-        )
         mask = result.voxels[box] == organ.label
         cut = organ.label in result.cut or any(
             s.start == 0 or s.stop == n for s, n in zip(box, result.grid.shape, strict=True)

@@ -15,9 +15,12 @@ from phnet.volume import Volume
 def write(export: Export, folder: Path) -> None:
     organs = [(layer, organ) for layer in export.layers for organ in layer.organs]
     safe = (file_stem(organ.name) for _, organ in organs)
+    boxes = {layer: layer.boxes() for layer in export.layers}
     folder.mkdir()
     for (layer, organ), name in zip(organs, distinct(safe, 60), strict=True):
-        mask = Volume(layer.mask(organ.name).view(np.uint8), layer.ijk_to_ras)
+        mask = Volume(np.zeros(layer.voxels.shape, np.uint8), layer.ijk_to_ras)
+        if box := boxes[layer].get(organ.label):
+            mask.voxels[box] = layer.voxels[box] == organ.label
         nifti.write_volume(mask, folder / f"{name}.nii.gz")
 
 

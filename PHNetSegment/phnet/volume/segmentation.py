@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from phnet.errors import PHNetError
 from phnet.naming import find_organ
 from phnet.organs import Organ
-from phnet.volume.grid import Grid, box_around
+from phnet.volume.grid import Box, Grid, box_around
 from phnet.volume.volume import Volume
 
 
@@ -82,11 +82,25 @@ class Segmentation(Volume):
         ours, theirs = ("x".join(map(str, g.shape[::-1])) for g in (self.grid, grid))
         return PHNetError(f"The grids differ: the mask is {ours}, the scan {theirs}, with {cause}.")
 
+    def boxes(self) -> dict[int, Box]:
+        """The smallest box around each label that has a voxel."""
+        from scipy import ndimage
+
+        around = box_around(self.voxels) or (slice(0, 1),) * 3
+        return {
+            label: tuple(
+                slice(a.start + b.start, a.start + b.stop) for a, b in zip(around, box, strict=True)
+            )
+            for label, box in enumerate(ndimage.find_objects(self.voxels[around]), 1)
+            if box
+        }
+
     def found(self) -> tuple[Organ, ...]:
         """The organs that have at least one voxel."""
         counts = np.zeros(256, np.int64)
         for plane in self.voxels:
-            counts += np.bincount(plane[plane != 0], minlength=256)
+            if plane.max(initial=0):
+                counts += np.bincount(plane[plane != 0], minlength=256)
         return tuple(organ for organ in self.organs if counts[organ.label])
 
     def summary(self) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from pathlib import Path
 
+import numpy as np
 from pydicom import Dataset, FileMetaDataset
 from pydicom.dataelem import RawDataElement
 from pydicom.sr.coding import Code
@@ -19,7 +20,7 @@ from phnet.io.dicom.frames import Frame
 from phnet.io.dicom.series import Series
 from phnet.io.export import Export, ascii_words, distinct
 from phnet.organs import ANATOMY, SIDES, Organ
-from phnet.volume import LPS_TO_RAS, Segmentation
+from phnet.volume import LPS_TO_RAS, Box, Segmentation
 
 _STUDY_CLASS = "1.2.840.10008.3.1.2.3.1"  # what planning systems expect a study to be referred as
 _KEPT_IF_THERE = "IssuerOfPatientID", "StudyDescription"
@@ -35,6 +36,7 @@ def write(export: Export, path: Path) -> None:
         raise PHNetError("No organ was found, and a structure set cannot be empty.")
     result = _envelope(series)
     names = distinct((tg263_name(organ) for _, organ in found), _LONGEST_NAME)
+    boxes = {layer: layer.boxes() for layer in export.layers}
     for number, ((layer, organ), name) in enumerate(zip(found, names, strict=True), 1):
         region = _item(
             ROINumber=number,
@@ -46,7 +48,7 @@ def write(export: Export, path: Path) -> None:
         contours = _item(
             ReferencedROINumber=number,
             ROIDisplayColor=list(organ.colour),
-            ContourSequence=_contours(layer, organ, series),
+            ContourSequence=_contours(layer, organ, boxes[layer][organ.label], series),
         )
         result.StructureSetROISequence.append(region)
         result.ROIContourSequence.append(contours)
@@ -113,11 +115,13 @@ def _envelope(series: Series) -> Dataset:
     return result
 
 
-def _contours(layer: Segmentation, organ: Organ, series: Series) -> list[Dataset]:
+def _contours(layer: Segmentation, organ: Organ, box: Box, series: Series) -> list[Dataset]:
+    slices, rows, columns = box
     return [
-        _contour(points, frame)
-        for frame, labels in zip(series.frames, source.source_slices(layer, series), strict=True)
-        for points in polygons(labels == organ.label)
+        _contour(points + np.array([columns.start, rows.start]), frame)
+        for frame, index in zip(series.frames, series.stack.even_indices, strict=True)
+        if slices.start <= index < slices.stop
+        for points in polygons(layer.voxels[index, rows, columns] == organ.label)
     ]
 
 

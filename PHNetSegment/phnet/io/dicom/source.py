@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-import numpy as np
-from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.sr.coding import Code
 from pydicom.valuerep import DA, TM
@@ -14,7 +10,6 @@ from phnet import organs
 from phnet.errors import PHNetError
 from phnet.io.dicom.series import Series
 from phnet.io.export import NEEDS_DICOM, Export
-from phnet.volume import Segmentation
 
 PRODUCT = "PHNetSegment"
 DESCRIPTION = "PHNetSegment organs, for research only"
@@ -46,11 +41,6 @@ def patient_and_study(header: Dataset) -> dict[str, object]:
         except ValueError:
             values[keyword] = None
     return values | ({} if values["PatientSex"] in ("M", "F", "O") else {"PatientSex": None})
-
-
-def source_slices(layer: Segmentation, series: Series) -> Iterator[NDArray[np.uint8]]:
-    """The labels of each of the series' frames."""
-    return (layer.voxels[index] for index in series.stack.even_indices)
 
 
 def coded(concept: organs.Code) -> Code:
