@@ -117,6 +117,20 @@ def test_record_puts_the_figures_on_the_card(command, dataset, threshold_file, t
     assert (card.measured_on, min(reported.values()) > 85) == ("1 held-out scans", True)
 
 
+def test_record_takes_the_builders_texts_and_names_a_wrong_one(
+    command, dataset, threshold_file, tmp_path
+):
+    model, texts = shutil.copy(threshold_file, tmp_path), tmp_path / "card.toml"
+    arguments = dataset, "-o", tmp_path / "report", "--model", model, "--record", "--card", texts
+    texts.write_text('failure = "Children"')
+    status, _, errors = command(main, *arguments)
+    assert (status, "'failure'" in errors, (tmp_path / "report").exists()) == (2, True, False)
+    texts.write_text('failures = """\nChildren under 12 kg ± 2\n"""', "utf-8-sig")
+    assert command(main, *arguments)[0] == 0
+    card = load_model(model).description.card
+    assert (card.failures, len(card.accuracy)) == ("Children under 12 kg ± 2", 2)
+
+
 def test_lesions_found_and_false_alarms_are_counted():
     reference = box(1, 1, slice(1, 4)) | box(1, 1, slice(6, 9)) | box(5, 5, 5)
     result = box(1, 1, slice(3, 7)) | box(9, 9, 9) | box(9, 15, 9)

@@ -48,6 +48,22 @@ def test_labels_are_warped_with_their_patch_and_no_side_is_swapped(scans, plain)
         assert np.argwhere(patch == 1)[:, 2].mean() > np.argwhere(patch == 2)[:, 2].mean()
 
 
+def test_a_swollen_organ_takes_its_labels_along_and_varies_in_size(scans, plain):
+    same, swollen = draw(scans, warp=0, batch=24), draw(scans, warp=0, batch=24, swell=1)
+    assert dice(swollen.images[:, 0] > 0.625, swollen.classes == 1) > 0.97
+    before, after = ((batch.classes > 0).sum(dim=(1, 2, 3)) for batch in (same, swollen))
+    assert (after / before).min() < 0.75
+    assert (after / before).max() > 1.2
+
+
+def test_an_organs_own_contrast_leaves_what_is_around_it():
+    patch, classes = torch.full((12, 12, 12), 0.5), torch.zeros(12, 12, 12)
+    classes[:3], classes[9:] = 1, 2
+    changed = intensity._with_organ_contrast(patch, classes, 0.1, np.random.default_rng(0))
+    assert torch.equal(changed[4:8], patch[4:8])
+    assert len({changed[n, 0, 0].item() for n in (0, 6, 11)}) == 3
+
+
 def test_an_unwarped_patch_has_the_very_voxels_that_segmenting_sees(scans, plain):
     whole = prepare(SCAN, PLAN.recipe).voxels
     for image in draw(scans, warp=0, batch=3, tiled=True).images.numpy():
@@ -88,15 +104,18 @@ def test_what_a_case_does_not_say_reaches_the_batch(tmp_path):
     assert batch.classes.unique().tolist() == [0, 1, IGNORED]
 
 
-@pytest.mark.parametrize("name", ["blur", "contrast", "enhancement", "thick_slices", "bias_field"])
+@pytest.mark.parametrize(
+    "name", ["blur", "contrast", "enhancement", "organ_contrast", "thick_slices", "bias_field"]
+)
 def test_each_change_of_intensity_is_made_only_where_planned(name):
     window = None if name == "bias_field" else (-400, 400)
     plan = replace(PLAN, recipe=Recipe((3, 2, 2), window))
-    patch, classes = torch.rand(1, 8, 8, 8, generator=torch.manual_seed(0)), torch.ones(8, 8, 8)
+    patch = torch.rand(1, 8, 8, 8, generator=torch.manual_seed(0))
+    classes = torch.arange(1, 9).expand(8, 8, 8)
 
     class Never:  # whatever is left to chance
         random, uniform = lambda: 0.99, lambda low, high: high
-        normal = np.random.default_rng(0).normal
+        normal, laplace = np.random.default_rng(0).normal, np.random.default_rng(0).laplace
 
     assert torch.equal(intensity.vary_intensity(patch, classes, plan, Never), patch)
     changed = intensity.vary_intensity(patch, classes, replace(plan, **{name: 1}), Never)

@@ -7,12 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from phnet_train.batch import IGNORED
 from phnet_train.data.survey import Window
 from phnet_train.plan import Plan
 
 _UNENHANCED_HU = 40  # soft tissue without contrast agent
 _BONE_HU = (180, 270)  # outside the organs, tissue is taken for bone more and more over this range
 _FAT_HU, _NOISE_HU = -125, 20  # brightness is scaled from the first; the second is the most noise
+_ORGAN_HU = 22  # the mean size of an organ's own change, which is now and then far larger
 _THICKEST_MM = 7.5
 
 
@@ -32,6 +34,8 @@ def _varied(
         dark, noise_level = max(_FAT_HU - window_hu[0], 0) / width, min(_NOISE_HU / width, 0.05)
         if rng.random() < plan.enhancement:
             patch = _with_enhancement(patch, classes, window_hu, rng.uniform(0.1, 1.8))
+        if plan.organ_contrast and rng.random() < plan.organ_contrast:
+            patch = _with_organ_contrast(patch, classes, _ORGAN_HU / width, rng)
     elif rng.random() < plan.bias_field:
         patch = _with_bias_field(patch, rng)
     if rng.random() < 0.5:
@@ -73,6 +77,16 @@ def _with_bias_field(patch: Tensor, rng: np.random.Generator) -> Tensor:
     knots = patch.new_tensor(np.exp(rng.normal(0, 0.15, (1, 1, 3, 3, 3))))
     field = F.interpolate(knots, patch.shape, mode="trilinear", align_corners=True)[0, 0]
     return patch.min().lerp(patch, field)
+
+
+def _with_organ_contrast(
+    patch: Tensor, classes: Tensor, size: float, rng: np.random.Generator
+) -> Tensor:
+    """Each organ is a little brighter or darker, as a fatty liver or a full stomach is."""
+    change = patch.new_tensor(np.r_[0, rng.laplace(0, size, IGNORED - 1), 0])[classes.long()]
+    for axis in range(3):  # or its edge would be sharper than any in a scan
+        change = _smoothed(change, axis, 0.5)
+    return patch + change
 
 
 def _with_enhancement(

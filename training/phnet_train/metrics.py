@@ -68,7 +68,7 @@ def compare(
         diagonal = float(np.linalg.norm(grid.extent_mm))
         return Agreement(0, 0, 0, nvd, diagonal, diagonal)
     first, second = _surface_mm(result, grid), _surface_mm(reference, grid)
-    directions = KDTree(second).query(first)[0], KDTree(first).query(second)[0]
+    directions = _distances(first, second), _distances(second, first)
     distances = np.concatenate(directions)
     return Agreement(
         dice=200 * both / (ours + theirs),
@@ -85,4 +85,14 @@ def mean_dice(organs: Iterable[Accuracy]) -> float:
 
 
 def _surface_mm(mask: Mask, grid: Grid) -> NDArray[np.float64]:
-    return np.argwhere(mask & ~ndimage.binary_erosion(mask)) @ grid.index_to_ras[:3, :3].T
+    inner = np.zeros_like(mask)  # by slices, which is far quicker than scipy's erosion
+    core = inner[1:-1, 1:-1, 1:-1]
+    np.logical_and(mask[2:, 1:-1, 1:-1], mask[:-2, 1:-1, 1:-1], out=core)
+    core &= mask[1:-1, 2:, 1:-1] & mask[1:-1, :-2, 1:-1]
+    core &= mask[1:-1, 1:-1, 2:] & mask[1:-1, 1:-1, :-2]
+    indices = np.unravel_index(np.flatnonzero(mask > inner), mask.shape)
+    return np.column_stack(indices) @ grid.index_to_ras[:3, :3].T
+
+
+def _distances(points: NDArray[np.float64], to: NDArray[np.float64]) -> NDArray[np.float64]:
+    return KDTree(to, balanced_tree=False).query(points, workers=-1)[0]

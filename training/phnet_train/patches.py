@@ -3,28 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import torch
-from einops import einsum, rearrange
-from numpy.typing import NDArray
-from scipy.spatial.transform import Rotation
 from torch import Tensor
-from torch.nn import functional as F
 
 from phnet_train import team
 from phnet_train.batch import Batch
 from phnet_train.data.prepared import PLACES, TrainingScan
 from phnet_train.intensity import vary_intensity
 from phnet_train.plan import Plan
-
-Knots = NDArray[np.float64]  # (4, 4, 4, 3): a scan's indices at even steps across a patch
+from phnet_train.warping import Warp
 
 _ON_AN_ORGAN = 0.7  # the share of patches; each organ is chosen as often as any other
-_TURN_DEGREES = (20, 10, 10)  # about each axis
-_ZOOM, _STRETCH = 0.18, 0.1  # natural logarithms, of all axes together and of each
-_KNOTS = 4
 
 
 class Patches:
@@ -84,44 +75,16 @@ class Patches:
         self, scan: TrainingScan, organ: int | None, shape: Sequence[int], rng: np.random.Generator
     ) -> tuple[Tensor, Tensor]:
         with scan.opened() as array:
-            centre = rng.uniform(0, scan.grid.shape)
+            centre, places = rng.uniform(0, scan.grid.shape), None
             if organ is not None:
-                place = array("places")[organ : organ + 1][0, rng.integers(PLACES)].cpu().numpy()
-                centre = place + rng.uniform(-0.3, 0.3, 3) * shape
-            knots = _knots(scan, centre, shape, self.plan, rng)
-            to_mask = scan.grid.index_to(scan.classes_grid)
-            in_mask = knots @ to_mask[:3, :3].T + to_mask[:3, 3]
-            image = self._sampled(array("voxels"), scan.grid.shape, knots, shape, "bilinear")
-            labels = self._sampled(array("classes"), scan.classes_grid.shape, in_mask, shape)
+                places = array("places")[organ : organ + 1][0].cpu().numpy()
+                centre = places[rng.integers(PLACES)] + rng.uniform(-0.3, 0.3, 3) * shape
+            warp = Warp.around(centre, scan.grid, shape, self.plan, rng, self.device)
+            if places is not None and self.plan.swell and rng.random() < self.plan.swell:
+                warp = warp.swollen(places, scan.grid, rng)
+            image = warp.sampled(array("voxels"), scan.grid, scan.grid, "bilinear")
+            labels = warp.sampled(array("classes"), scan.classes_grid, scan.grid, "nearest")
         return image, labels[0]
-
-    def _sampled(
-        self,
-        array: Any,
-        size: Sequence[int],
-        knots: Knots,
-        shape: Sequence[int],
-        mode: str = "nearest",
-    ) -> Tensor:
-        """Read only the box that the knots span, and interpolate in it; 0 outside the array."""
-        low = np.clip(np.floor(knots.min(axis=(0, 1, 2))), 0, np.subtract(size, 1)).astype(int)
-        high = np.clip(np.ceil(knots.max(axis=(0, 1, 2))) + 1, low + 1, size).astype(int)
-        source = array[:, *map(slice, low.tolist(), high.tolist())].to(self.device).float()
-        in_unit_cube = ((2 * (knots - low) + 1) / (high - low) - 1)[..., ::-1].copy()
-        d, h, w = (_tents(n).to(self.device) for n in shape)
-        places = einsum(source.new_tensor(in_unit_cube), w, "a b c x, w c -> a b w x")
-        places = einsum(places, h, "a b w x, h b -> a h w x")
-        places = (d @ places.flatten(1)).view(shape[0], 1, *shape[1:], 3)
-        # Each slice counts as a sample of its own, since torch shares out only those among cores.
-        sources = source.expand(shape[0], *source.shape)
-        patch = F.grid_sample(sources, places, mode, align_corners=False)
-        return rearrange(patch, "d c 1 h w -> c d h w")
-
-
-def _tents(size: int) -> Tensor:
-    """The (size, knots) weights of linear interpolation between the knots."""
-    at = torch.linspace(0, _KNOTS - 1, size)
-    return (1 - (at[:, None] - torch.arange(_KNOTS)).abs()).relu()
 
 
 def _shape(plan: Plan, rng: np.random.Generator) -> tuple[int, ...]:
@@ -131,30 +94,6 @@ def _shape(plan: Plan, rng: np.random.Generator) -> tuple[int, ...]:
     stride = np.array(plan.network.deepest_stride)
     trim = rng.integers(plan.network.period // stride) * (rng.random(3) < 0.5)
     return tuple(int(n) for n in plan.patch - trim * stride)
-
-
-def _knots(
-    scan: TrainingScan,
-    centre: NDArray[np.float64],
-    shape: Sequence[int],
-    plan: Plan,
-    rng: np.random.Generator,
-) -> Knots:
-    """Crop, turn, zoom and bend, all in one."""
-    size, scan_size, spacing = np.array(shape), np.array(scan.grid.shape), scan.grid.spacing_mm
-    room = np.maximum(scan_size - size, 0) / 2 + 0.1 * size
-    centre = np.clip(centre, (scan_size - 1) / 2 - room, (scan_size - 1) / 2 + room)
-    half = (size - 1) / 2
-    offsets = np.moveaxis(np.indices((_KNOTS,) * 3), 0, -1) / (_KNOTS - 1) * (size - 1) - half
-    if rng.random() < plan.mirror:
-        offsets[..., 2] *= -1
-    if rng.random() >= plan.warp:
-        return (centre - half).round() + half + offsets
-    angles = rng.triangular(-1, 0, 1, 3) * _TURN_DEGREES
-    turn = Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
-    zoom = np.exp(rng.uniform(-_ZOOM, _ZOOM) + rng.uniform(-_STRETCH, _STRETCH, 3))
-    knots = centre + offsets @ (turn * zoom * spacing / spacing[:, None]).T
-    return knots + rng.normal(0, plan.bend * size, knots.shape) * (rng.random() < 0.5)
 
 
 def _outside_the_view(shape: Sequence[int], rng: np.random.Generator) -> Tensor:

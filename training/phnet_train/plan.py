@@ -12,7 +12,7 @@ from phnet.errors import PHNetError
 from phnet.model.description import Recipe, Stage
 from phnet.networks.settings import NetworkSettings
 from phnet.schema import parse
-from phnet.volume import Int3
+from phnet.volume import Float3, Int3
 
 T = TypeVar("T")
 Changes = dict[str, Any]
@@ -20,7 +20,7 @@ Changes = dict[str, Any]
 USED = "plan.used.json"
 _SHARES = (
     *("weight_decay", "frozen_norms", "empty_scans", "warp", "bend", "enhancement", "blur"),
-    *("contrast", "thick_slices", "bias_field", "cut_off", "mirror"),
+    *("contrast", "thick_slices", "bias_field", "cut_off", "mirror", "swell", "organ_contrast"),
 )
 
 
@@ -41,11 +41,14 @@ class Plan:
     compile: bool = False
     empty_scans: float | None = None  # the share of patches from scans that hold no organ
     warp: float = 1  # the share that are turned and zoomed; the others keep the scan's own voxels
+    turn_degrees: Float3 = (20, 10, 10)  # the most, about each axis
+    swell: float = 0  # the share in which the organ at the centre is swollen or shrunk
     mirror: float = 0  # the share in which left and right are exchanged
     bend: float = 0.025  # how far half of the patches are bent, as a share of their size
     enhancement: float = 0  # the share given another contrast phase: for soft organs in CT only
     blur: float = 0  # the share that are blurred
     contrast: float = 0  # and of those whose contrast is changed
+    organ_contrast: float = 0  # or each organ's own brightness, in CT
     thick_slices: float = 0.2  # or that get thicker slices
     bias_field: float = 0  # or an MR coil's uneven brightness
     cut_off: float = 0  # or a smaller field of view

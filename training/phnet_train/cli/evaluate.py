@@ -27,6 +27,9 @@ def evaluate(
     record: Annotated[
         bool, Option("--record", help="Write the figures onto the model file's card.")
     ] = False,
+    card: Annotated[
+        Path | None, Option(metavar="FILE", help="With --record: the card's texts, as TOML.")
+    ] = None,
     overwrite: Overwrite = False,
     device: DeviceOption = Device.auto,
 ) -> None:
@@ -35,14 +38,16 @@ def evaluate(
         raise PHNetError("Give either --model or --masks.")
     if record and len(model or []) != 1:
         raise PHNetError("--record goes with one --model.")
+    if card and not record:
+        raise PHNetError("--card goes with --record.")
     from phnet.model.catalogue import find_model
     from phnet.model.file import load_model, save_model
-    from phnet_train import evaluation, report
+    from phnet_train import cards, evaluation, report
     from phnet_train.data.dataset import open_dataset
 
     for name in report.FILES:
         check_target(output / name, overwrite)
-    data = open_dataset(dataset)
+    texts, data = cards.read_texts(card) if card else {}, open_dataset(dataset)
     if fold is not None:
         cases = data.split(fold)[1]
     elif data.label_maps and not data.held_out.cases:
@@ -60,7 +65,8 @@ def evaluate(
     typer.echo(report.write_report(scores, output, tolerance))
     if record and model:
         measured_on = f"{len(cases)} {'held-out' if fold is None else 'validation'} scans"
-        save_model(evaluation.with_accuracy(models[0], scores, measured_on), find_model(model[0]))
+        measured = evaluation.with_accuracy(models[0], scores, measured_on)
+        save_model(cards.with_texts(measured, texts), find_model(model[0]))
 
 
 def main() -> None:
