@@ -21,8 +21,8 @@ lint: $(VENV)/.dev
 
 benchmark: $(VENV)/.dev $(VENV)/.benchmark $(SAMPLE)
 	$(BIN)/python benchmarks/side_by_side.py $(SAMPLE)
-	$(BIN)/python benchmarks/scaling.py $(SAMPLE)
-	PYTHONPATH=Testing $(BIN)/python benchmarks/interfaces.py $(SAMPLE)
+	$(BIN)/python benchmarks/cohort.py $(SAMPLE)
+	$(BIN)/python benchmarks/features.py $(SAMPLE)
 
 pictures: $(VENV)/.dev $(SAMPLE)
 	$(BIN)/phnet segment $(SAMPLE) -o demo/organs.seg.nrrd --preview docs/images/preview.png --overwrite

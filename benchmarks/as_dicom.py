@@ -16,6 +16,7 @@ def write_series(scan: Volume, folder: Path) -> None:
     image.file_meta = FileMetaDataset()
     image.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
     image.SOPClassUID, image.Modality = CTImageStorage, "CT"
+    image.RescaleSlope, image.RescaleIntercept = 1, 0
     for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID"):
         setattr(image, keyword, generate_uid())
     image.SliceThickness, *image.PixelSpacing = spacing.round(5).tolist()

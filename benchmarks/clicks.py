@@ -19,13 +19,13 @@ import numpy as np
 
 import phnet
 from clicks_geodesic import propose
+from costs import verdict
 from phnet.correction import Click
 from phnet.correction.corrector import Corrector, bundled_corrector
 from phnet.correction.edit import Edit, applied, edit_for, part_of
 from phnet.correction.view import voxels_at
 from phnet.volume import Volume, box_around
 from phnet_train.corrector import user
-from processes import verdict
 
 CLICKS = 5
 BRUSH_RADII_MM = (3, 5, 7, 9, 11, 13, 16, 20)

@@ -22,10 +22,10 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 import phnet
+from costs import verdict
 from phnet.inference.doubt import Doubt
 from phnet.naming import find_organ
 from phnet.volume import Segmentation, Volume, box_around
-from processes import verdict
 
 BAND_MM, NEAR_MM, PLACES, LEAST_SURE, TARGET = 2, 5, 5, 0.1, 0.2
 

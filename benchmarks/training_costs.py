@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from processes import run_python, verdict
+from costs import run_python, verdict
 
 TRAIN = Path(__file__).parents[1] / "training/train.py"
 

@@ -9,7 +9,7 @@ import csv
 import sys
 from pathlib import Path
 
-from processes import run_python, verdict
+from costs import run_python, verdict
 
 ROOT = Path(__file__).parents[1]
 NNUNET_MINUTES, OUR_MINUTES = 20, 5

@@ -22,7 +22,7 @@ from phnet.volume import Int3
 
 Progress = Callable[[float], object]
 
-_OVERLAP = 0.5
+OVERLAP = 0.5
 _SIGMA = 1 / 8  # of the window
 
 
@@ -67,7 +67,7 @@ def in_slabs(
 
 def tile_starts(size: int, window: int) -> list[int]:
     """Evenly spread, from the first voxel to the last, overlapping by half or more."""
-    count = math.ceil((size - window) / (window * (1 - _OVERLAP))) + 1
+    count = math.ceil((size - window) / (window * (1 - OVERLAP))) + 1
     return np.linspace(0, size - window, count).round().astype(int).tolist()
 
 

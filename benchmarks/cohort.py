@@ -9,9 +9,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from processes import Cost, run_python, verdict
+from costs import Cost, run_python, verdict
 
-USUAL_SCAN = Path(__file__).with_name("usual_scan.py")
+SIZED_SCAN = Path(__file__).with_name("sized_scan.py")
 SCANS, LONG = 20, (1000, 2000)
 
 
@@ -28,13 +28,13 @@ def cohort_of(count: int, scan: Path) -> Path:
 
 def measure(source: Path, folder: Path) -> dict[str, Cost]:
     scan, output = folder / "scan.nii.gz", folder / "organs.nii.gz"
-    run_python(USUAL_SCAN, source, scan)
+    run_python(SIZED_SCAN, source, scan)
     singles = [segment(scan, output) for _ in range(SCANS)]
     costs = {"single": Cost(sum(c.seconds for c in singles), max(c.peak_gb for c in singles))}
     for count in (5, SCANS):
         costs[f"batch of {count}"] = segment(cohort_of(count, scan), folder / "results")
     for slices in LONG:
-        run_python(USUAL_SCAN, source, folder / "long.nii.gz", slices)
+        run_python(SIZED_SCAN, source, folder / "long.nii.gz", slices)
         costs[f"{slices} slices"] = segment(folder / "long.nii.gz", output)
     return costs
 

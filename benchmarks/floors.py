@@ -1,0 +1,44 @@
+"""The least that some work could take on this machine."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_forward_hook
+
+from costs import Cost, cost_of, run_here, typical
+from phnet.inference.device import fastest_dtype
+
+_SIDE = 2048
+
+
+@cache
+def flops_a_second() -> float:
+    """Of a large matrix product, in the precision that the networks use."""
+    matrix = torch.rand(_SIDE, _SIDE, dtype=fastest_dtype(torch.device("cpu")))
+    return 2 * _SIDE**3 / min(run_here(lambda: matrix @ matrix).seconds for _ in range(8))
+
+
+def cost_and_flop_seconds(work: Callable[[], object]) -> tuple[Cost, float]:
+    """The floor is that of the convolutions and linear layers that the work runs forwards."""
+    runs: list[int] = []
+
+    def count(layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        if isinstance(layer, nn.Conv3d | nn.Linear | nn.ConvTranspose3d):
+            values = inputs[0] if isinstance(layer, nn.ConvTranspose3d) else output
+            runs[-1] += 2 * values.numel() * layer.weight.shape[1:].numel()
+
+    def run() -> Cost:
+        runs.append(0)
+        return run_here(work)
+
+    with register_module_forward_hook(count):
+        cost = typical(run)
+    return cost, runs[-1] / flops_a_second()
+
+
+def seconds_to_read(path: Path) -> float:
+    files = [path] if path.is_file() else [file for file in path.rglob("*") if file.is_file()]
+    return cost_of(lambda: sum(len(file.read_bytes()) for file in files)).seconds
