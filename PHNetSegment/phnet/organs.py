@@ -37,7 +37,8 @@ class Organ:
     """A named class of a model.
 
     `clean_up` keeps its "largest" piece, or its "large" ones: those of a fifth of the largest or
-    more. What is kept is dropped too if it is under `least_ml`, unless the scan's edge cuts it.
+    more. What is kept is dropped too if it is under `least_ml`, unless the scan's edge cuts it,
+    or if the model is sure of less than `sure_ml` of it.
     """
 
     label: int
@@ -49,6 +50,7 @@ class Organ:
     least_ml: float = 0
     category: Code = ANATOMY
     region: Code | None = None  # where a finding lies; the side is then the region's
+    sure_ml: float = 0
 
     def __post_init__(self) -> None:
         if not 1 <= self.label <= 255:

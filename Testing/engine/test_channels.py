@@ -110,7 +110,7 @@ def test_a_file_of_format_1_gives_the_mask_that_it_gave_and_is_saved_as_2(
     assert np.array_equal(result.voxels, then)
     save_model(model, tmp_path / "m.safetensors")
     with safe_open(tmp_path / "m.safetensors", "pt") as file:
-        assert json.loads(file.metadata()["phnet"])["format_version"] == 2
+        assert json.loads(file.metadata()["phnet"])["format_version"] == 3
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The bundled head-and-neck model, on a real chest: it holds two of the organs."""
+"""The bundled head-and-neck model, on a real chest: it holds three of the organs."""
 
 import numpy as np
 import pytest
@@ -13,7 +13,13 @@ def found(sample):
 
 def test_no_organ_of_the_head_is_found_in_a_chest(found):
     assert {organ.name for organ in found.found()} <= {"esophagus", "spinal_cord", "larynx"}
-    assert found.mask("larynx").sum() * found.grid.voxel_ml < 1  # the scan ends just below it
+
+
+def test_the_larynx_is_in_the_scans_top_slices_which_show_its_cartilages(sample, found):
+    larynx = next(row for row in measure(sample, found) if row.organ == "larynx")
+    assert larynx.status == "cut"
+    assert found.upright().mask("larynx")[-1].any()
+    assert larynx.height_mm < 25
 
 
 def test_the_spinal_cord_is_soft_tissue_behind_the_aorta(sample, sample_result, found):

@@ -92,6 +92,14 @@ def test_a_speck_is_dropped_unless_the_scans_edge_cuts_it():
     assert dice(segment(cut, model).mask("liver"), ball(cut, "liver")) > 0.9
 
 
+def test_an_organ_is_dropped_if_the_model_is_sure_of_too_little_of_it():
+    scan, model = phantom(), threshold_model((replace(ORGANS[0], sure_ml=5), ORGANS[1]))
+    faint = replace(scan, voxels=np.minimum(scan.voxels, 140))  # a lead of 2
+    assert dice(segment(scan, model).mask("liver"), ball(scan, "liver")) > 0.95
+    assert segment(faint, threshold_model()).mask("liver").any()
+    assert [organ.name for organ in segment(faint, model).found()] == ["kidney_left"]
+
+
 def test_clipping_padding_and_nan_change_nothing_that_the_network_sees():
     scan = phantom((140, 120, 20))
     air = scan.voxels == -1000

@@ -7,7 +7,7 @@ import pytest
 
 from phnet.organs import organ_named
 from phnet_train.data.check import Contour, Facts
-from phnet_train.data.survey import Survey, survey, with_clean_up
+from phnet_train.data.survey import Survey, survey, with_clean_up, with_sure_share
 from phnet_train.machine import Machine
 from phnet_train.planning import Means, make_plan
 
@@ -52,6 +52,13 @@ def test_clean_up_follows_the_pieces_in_the_masks(name, pieces, clean_up):
     organ = with_clean_up(organ_named(name, 1), facts(name, *pieces))
     assert organ.clean_up == clean_up
     assert organ.least_ml == (0 if clean_up == "none" else min(map(sum, pieces)) / 10)
+
+
+def test_the_sure_volume_is_a_share_of_the_median_and_follows_smaller_organs_down():
+    adults, children = facts("larynx", (10,), (20,), (90,), ()), facts("larynx", (4,), (6,))
+    organ = with_sure_share(organ_named("larynx", 1), adults, 0.08)
+    assert [with_clean_up(organ, cases).sure_ml for cases in (adults, children)] == [1.6, 0.5]
+    assert with_sure_share(organ_named("lesion", 1), facts("lesion", (20,)), 0.08).sure_ml == 0
 
 
 def test_small_lesions_keep_the_spacing_fine_and_their_surroundings_in_the_window():

@@ -21,7 +21,7 @@ from phnet_train.metrics import mean_dice
 from phnet_train.plan import Plan
 
 _METADATA_KEY = "phnet_checkpoint"
-_FORMAT_VERSION: Final = 2  # 1 had no history and fewer settings, whose defaults say what it did
+_FORMAT_VERSION: Final = 3  # the earlier ones had fewer settings, whose defaults say what they did
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class RunState:
     overhead: float = 0  # seconds spent on preparing and validating, or set aside for it
     losses: tuple[MeanLoss, ...] = ()
     validations: tuple[Validation, ...] = ()
-    format_version: Literal[1, 2] = _FORMAT_VERSION
+    format_version: Literal[1, 2, 3] = _FORMAT_VERSION
 
     @property
     def done(self) -> float:

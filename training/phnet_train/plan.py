@@ -20,7 +20,16 @@ Changes = dict[str, Any]
 USED = "plan.used.json"
 _SHARES = (
     *("weight_decay", "frozen_norms", "empty_scans", "warp", "bend", "enhancement", "blur"),
-    *("contrast", "thick_slices", "bias_field", "cut_off", "mirror", "swell", "organ_contrast"),
+    *(
+        "contrast",
+        "thick_slices",
+        "bias_field",
+        "cut_off",
+        "mirror",
+        "swell",
+        "sure_share",
+        "organ_contrast",
+    ),
 )
 
 
@@ -52,6 +61,7 @@ class Plan:
     thick_slices: float = 0.2  # or that get thicker slices
     bias_field: float = 0  # or an MR coil's uneven brightness
     cut_off: float = 0  # or a smaller field of view
+    sure_share: float = 0  # of an organ's usual volume: a model that is sure of less drops it
     seed: int = 0
 
     def __post_init__(self) -> None:

@@ -23,7 +23,7 @@ from phnet_train.data.checked import Checked
 from phnet_train.data.faults import for_each
 from phnet_train.data.names import is_lesion
 from phnet_train.data.prepared import TrainingScan, write_prepared
-from phnet_train.data.survey import nestings, survey
+from phnet_train.data.survey import nestings, survey, with_sure_share
 from phnet_train.machine import Machine
 from phnet_train.plan import USED, Plan
 from phnet_train.planning import Means, fine_tuning_plan, make_plan
@@ -83,6 +83,7 @@ def set_up(
     scans = list(for_each(prepared, training).values())
     seen = {*(earlier.seen if earlier else ()), *(facts[case].fingerprint for case in training)}
     channels, stages = earlier.channels if earlier else dataset.channels, (state.plan.stage,)
+    organs = tuple(with_sure_share(o, list(facts.values()), state.plan.sure_share) for o in organs)
     description = Description(channels, stages, organs, dataset.declared.card, tuple(sorted(seen)))
     return Setup(state, data, description, scans, data.unseen(validation, description))
 

@@ -14,6 +14,7 @@ from phnet.organs import LARGE_PIECE, Organ
 from phnet.volume import Box, box_around, touches_edge
 
 _LEAST_CUT_ML = 3  # the scan's edge may leave a sliver of an organ, but a speck is no sliver
+_SURE_LEAD = 4  # 98%. What a network invents in anatomy that is strange to it seldom gets there.
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,14 @@ def clean_up(decision: Decision, organs: dict[int, Organ], voxel_ml: float) -> I
     for index, organ in organs.items():
         won = decision.classes == index
         if box := box_around(won, margin=1):
-            np.copyto(cleaned[box], np.uint8(index), where=_kept(won[box], organ, voxel_ml))
+            kept = _kept(won[box], decision.lead[box], organ, voxel_ml)
+            np.copyto(cleaned[box], np.uint8(index), where=kept)
             yield Finding(organ, index, box, decision.classes[box], cleaned[box])
 
 
-def _kept(mask: NDArray[np.bool_], organ: Organ, voxel_ml: float) -> NDArray[np.bool_]:
+def _kept(
+    mask: NDArray[np.bool_], lead: NDArray[np.float32], organ: Organ, voxel_ml: float
+) -> NDArray[np.bool_]:
     """`mask` has a margin, so a piece reaches one of its sides only where the scan ends."""
     if organ.clean_up == "none":
         return mask
@@ -54,4 +58,5 @@ def _kept(mask: NDArray[np.bool_], organ: Organ, voxel_ml: float) -> NDArray[np.
     sizes = np.bincount(pieces[mask])
     kept = (sizes >= sizes.max() * (LARGE_PIECE if organ.clean_up == "large" else 1))[pieces]
     least_ml = min(organ.least_ml, _LEAST_CUT_ML) if touches_edge(kept) else organ.least_ml
-    return kept & (np.count_nonzero(kept) * voxel_ml >= least_ml)
+    ml, sure_ml = (np.count_nonzero(v) * voxel_ml for v in (kept, lead[kept] >= _SURE_LEAD))
+    return kept & (ml >= least_ml and sure_ml >= organ.sure_ml)

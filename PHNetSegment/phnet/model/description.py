@@ -11,7 +11,7 @@ from phnet.networks.settings import NetworkSettings
 from phnet.organs import Organ
 from phnet.volume import Float3, Int3
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_CHANNELS = 16
 MAX_WINDOW_SIDE, MAX_WINDOW_VOXELS = 1024, 256**3
 
@@ -116,10 +116,6 @@ class Description:
         """Which series of a DICOM study suit each channel. None for a name such as "T1"."""
         known = {"CT": "CT", "MR": "MR", "MRI": "MR", "PET": "PT"}
         return tuple(known.get(channel) for channel in self.channels)
-
-    @property
-    def dicom_modality(self) -> str | None:
-        return self.dicom_modalities[0]
 
     @property
     def wants(self) -> str:

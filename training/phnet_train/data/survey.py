@@ -86,7 +86,16 @@ def with_clean_up(organ: Organ, facts: Sequence[Facts]) -> Organ:
     elif whole < 0.8:
         organ = replace(organ, clean_up="large")
     least_ml = round(min(volumes) / 10, 2)
-    return replace(organ, least_ml=min(least_ml, organ.least_ml or least_ml))
+    sure_ml = min(organ.sure_ml, round(float(np.median(volumes)) / 10, 2))  # if it is fine-tuned
+    return replace(organ, least_ml=min(least_ml, organ.least_ml or least_ml), sure_ml=sure_ml)
+
+
+def with_sure_share(organ: Organ, facts: Sequence[Facts], share: float) -> Organ:
+    """The organ, which is reported only where a model is sure of this share of its usual volume."""
+    volumes = [contour.volume_ml for contour in _contours(organ, facts) if contour.volume_ml]
+    if not (share and volumes) or organ.clean_up == "none":
+        return organ
+    return replace(organ, sure_ml=round(share * float(np.median(volumes)), 2))
 
 
 def nestings(organs: Sequence[Organ], facts: Sequence[Facts]) -> set[tuple[int, int]]:
