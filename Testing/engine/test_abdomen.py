@@ -1,6 +1,9 @@
 """The bundled model, on a real CT from another hospital."""
 
 import copy
+import tomllib
+from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +12,7 @@ import torch
 from phantoms import AXIS_ORDERS, in_ras_order, stored_as
 from phnet import Volume, segment
 from phnet.inference import run
-from phnet.model.catalogue import bundled_models
+from phnet.model.catalogue import bundled_models, read_description
 
 # What adults' organs measure, in mL. The sample's lower edge cuts the kidneys.
 PLAUSIBLE_ML = {
@@ -22,7 +25,7 @@ PLAUSIBLE_ML = {
     "stomach": (100, 700),
 }
 STOMACH = pytest.param(
-    "stomach", marks=pytest.mark.xfail(strict=True, reason="the model finds half of it: 90 mL")
+    "stomach", marks=pytest.mark.xfail(strict=True, reason="the model finds half of it: 86 mL")
 )
 
 
@@ -88,3 +91,13 @@ def test_cuda_agrees_with_the_cpu(sample, abdomen):
 
 def test_bundled_models_are_small():
     assert all(path.stat().st_size < 10e6 for path in bundled_models().values())
+
+
+@pytest.mark.parametrize("name", ["abdomen", "headneck"])
+def test_a_bundled_model_has_its_whole_card(name):
+    description = read_description(bundled_models()[name])
+    card = asdict(description.card)
+    written = tomllib.loads((Path(__file__).parents[2] / f"training/{name}/card.toml").read_text())
+    assert all(card.values())
+    assert {key: card[key] for key in written} == {k: v.strip() for k, v in written.items()}
+    assert {row["organ"] for row in card["accuracy"] if row["dice_sd"]} == set(description.labels)

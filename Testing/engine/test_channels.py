@@ -97,7 +97,7 @@ def test_a_corrector_has_free_channels_and_does_not_segment(tmp_path):
         replace(description, channels=("scan",) * 17)
 
 
-def test_a_file_of_format_1_gives_the_mask_that_it_gave_and_is_saved_as_2(
+def test_a_file_of_format_1_gives_the_mask_that_it_gave_and_is_saved_in_todays(
     root, tmp_path, monkeypatch
 ):
     """Both files were written by release 0.1.0, in fp32."""
