@@ -390,6 +390,10 @@ def test_a_choice_of_several_organs_survives_a_saved_scene(open_panel, tmp_path)
     host.open_scene(tmp_path / "scene.mrb")
     host.settle(panel)
     assert panel.options.organs() == ["left kidney", "a%20b"]
+    settings = slicer.vtkMRMLScriptedModuleNode()
+    settings.SetParameter("Organs", "left kidney")  # as 0.2.0 stored one organ
+    panel.options.restore(settings)
+    assert panel.options.organs() == ["left kidney"]
 
 
 def test_a_scene_with_a_lost_model_and_unreadable_notes_still_opens(

@@ -23,7 +23,9 @@ class Study:
     paper_variants: Callable[[Plan], Variants] | None = None  # where that preset has its own
 
     def variants_of(self, plan: Plan, preset: str) -> Variants:
-        own = self.paper_variants if preset == "paper" else None
+        """A plan that a run has written names no preset, but has the paper's widths."""
+        as_wide = plan.network.widths[0] >= PRESETS["phnet", "paper"].widths[0]
+        own = self.paper_variants if preset == "paper" or as_wide else None
         return (own or self.variants)(plan)
 
 

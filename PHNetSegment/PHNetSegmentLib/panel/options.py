@@ -74,8 +74,9 @@ class Options(Section):
         self.region = settings.GetNodeReference("Region")
         for n, selector in enumerate(self.selectors, 1):
             selector.setCurrentNode(settings.GetNodeReference(f"Channel{n}"))
-        names = set(map(unquote, settings.GetParameter("Organs").split()))
-        names &= {item.text() for item in self._items()}
+        stored, known = settings.GetParameter("Organs"), {item.text() for item in self._items()}
+        one_name = " " in stored and stored in known  # scenes of 0.2.0 have it unquoted
+        names = {stored} if one_name else known & set(map(unquote, stored.split()))
         for item in self._items():
             wanted = item.text() in names or not names
             item.setCheckState(qt.Qt.Checked if wanted else qt.Qt.Unchecked)

@@ -15,7 +15,7 @@ from phnet.organs import Organ
 from phnet.volume import Box, Float3, Grid, Region, Volume, box_around
 from phnet.volume.resample import regrid, resample
 
-_SURE_LEAD = 7  # past this, doubt rounds to 0
+_DOUBTLESS_LEAD = 7  # past this, doubt rounds to 0
 # Lengths are in the network's voxels, so that they suit a hippocampus as they do a liver.
 _CELL = 2.0  # doubt is averaged over twice this, in which an organ's thin rim fades
 _NEAR = 5
@@ -81,11 +81,11 @@ def find_doubt(
         if finding and finding.kept().any():
             box, near = _near(finding, reach, grid)
         else:
-            near = (decision.likeliest == index) & (decision.lead < _SURE_LEAD)
+            near = (decision.likeliest == index) & (decision.lead < _DOUBTLESS_LEAD)
             box = box_around(near) or (slice(0),) * 3
             near = near[box]
         lead = decision.lead[box]
-        near &= lead < _SURE_LEAD
+        near &= lead < _DOUBTLESS_LEAD
         doubt[box][near] = np.round(510 / (1 + np.exp(lead[near])))
         # A rival that was not asked for leaves its doubt to the organ beside it.
         owners[box][near & ((decision.likeliest[box] == index) | (owners[box] == 0))] = index
