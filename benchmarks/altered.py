@@ -27,6 +27,8 @@ _UNENHANCED_HU = 40
 
 
 def thicker(scan: Volume, mask: Segmentation) -> Pair:
+    odd = slice(1 - len(scan.voxels) % 2, None), slice(None), slice(None)
+    scan, mask = scan.cropped(odd), mask.cropped(odd)  # so that new slices are centred on old ones
     gap, *pixel = scan.grid.spacing_mm
     grid = scan.grid.respaced((min(2 * gap, 7.5), *pixel))
     return resample(scan, grid), _nearest(mask, grid)
@@ -95,7 +97,7 @@ def main() -> int:
         for name, alter in ALTERATIONS.items():
             scan, mask = alter(given.scan.upright(), given.mask.upright())
             result = phnet.segment(scan, model)
-            for organ in dataset.organs:
+            for organ in (o for o in dataset.organs if o.name not in given.uncontoured):
                 ours, theirs = result.mask(organ.name), mask.mask(organ.name)
                 if size := np.count_nonzero(ours) + np.count_nonzero(theirs):
                     dice[name][organ.name].append(200 * np.count_nonzero(ours & theirs) / size)

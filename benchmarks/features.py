@@ -14,7 +14,7 @@ from costs import HERE, Row, rows_of, run_python
 from features_command import time_commands
 
 SIZES = {"small": "small", "usual": "300", "large": "3000"}
-NETWORKS_MM = 6, 4  # coarse, so that the papers' networks can do the large scan on a CPU
+NETWORKS_MM = 9, 6  # coarse, so that the papers' networks can do the large scan on a CPU
 
 
 def measure(source: Path, size: str, folder: Path) -> dict[tuple[str, str], Row]:
@@ -47,6 +47,14 @@ def _cell(row: Row) -> str:
     return f"{row.seconds:.{2 if row.seconds >= 0.1 else 3}f} s{memory}{ratio}"
 
 
+def table(columns: dict[str, dict[tuple[str, str], Row]]) -> str:
+    lines = [f"| | Feature | {' | '.join(columns)} | Beside |", "| --- " * (3 + len(columns)) + "|"]
+    for key, row in next(iter(columns.values())).items():
+        cells = (_cell(column[key]) for column in columns.values())
+        lines.append(f"| {' | '.join((*key, *cells, row.beside))} |")
+    return "\n".join(lines)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scan", type=Path, help="a real CT of an abdomen, to stretch to each size")
@@ -57,10 +65,9 @@ def main() -> None:
         for size in arguments.sizes:
             print(f"Timing the {size} scan...", file=sys.stderr)
             columns[size] = measure(arguments.scan, size, Path(name, size))
-    print(f"| | Feature | {' | '.join(columns)} | Beside |\n" + "| --- " * (3 + len(columns)) + "|")
-    for key, row in next(iter(columns.values())).items():
-        cells = (_cell(column[key]) for column in columns.values())
-        print(f"| {' | '.join((*key, *cells, row.beside))} |")
+            if size != arguments.sizes[-1]:  # so that Ctrl+C need not lose all
+                print(table(columns), file=sys.stderr)
+    print(table(columns))
 
 
 if __name__ == "__main__":

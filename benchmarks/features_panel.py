@@ -140,7 +140,14 @@ def time_fine_tuning(window: Window, folder: Path) -> None:
     logic, started = window.panel.logic, time.perf_counter()
     job = logic.startFineTuning(folder / "cases", minutes=TUNING_MINUTES)
     workers = [child.pid for child in psutil.Process().children()]
-    peak_gb = run_here(lambda: logic.wait(job), workers).peak_gb
+
+    def wait() -> None:  # not by the logic, which would end the worker before its peak is read
+        while not job.over:
+            logic.fineTuning.runner.poll()
+
+    peak_gb = run_here(wait, workers).peak_gb
+    if not (logic.fineTuning.result and logic.fineTuning.result.held_back):
+        raise RuntimeError(f"Fine-tuning compared nothing: {job.summary}")
     cost = Cost(time.perf_counter() - started, peak_gb)
     report(
         f"Fine-tune for {60 * TUNING_MINUTES:.0f} s, and compare", cost, "Check a set of two cases"

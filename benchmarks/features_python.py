@@ -121,7 +121,7 @@ def write_data_set(scan: Volume, result: Segmentation, folder: Path) -> None:
     """Two patients, who differ in one voxel; and a result for each, to be scored."""
     cases, reference = folder / "cases", shifted(result)
     for case in ("first", "second"):
-        scan.voxels[0, 0, 0] += 1
+        scan.upright().voxels[0, 0, 0] += 1
         write_volume(scan, cases / case / "ct.nii.gz")
         phnet.write_segmentation(reference, cases / case / "segmentations", format="organs")
         labels = {organ.label: organ for organ in sorted(result.organs, key=lambda o: o.name)}

@@ -1,4 +1,4 @@
-"""Each network and preset as a model file with random weights, which do not change its work.
+"""Each network and preset as a model file with random weights. They find no organ to restore.
 
 `python random_models.py FOLDER SLICE_MM PIXEL_MM` writes FOLDER/NETWORK_PRESET.safetensors.
 """

@@ -1,6 +1,7 @@
 """A tiled model of ours in MONAI's pipeline: `python run_monai_tiled.py INPUT OUTPUT MODEL`.
 
 It has the model's own network, spacing, window and overlap, and is cropped to the body too.
+It runs in fp32, which is MONAI's default.
 """
 
 import sys
@@ -12,6 +13,12 @@ from monai import inferers, transforms
 import phnet
 from phnet.inference.tiling import OVERLAP
 
+
+def body(scan: torch.Tensor) -> torch.Tensor:
+    """What is thicker than a table top, which would cost further tiles."""
+    return -torch.max_pool2d(-scan, 5, 1, 2) > 0.02
+
+
 if __name__ == "__main__":
     model = phnet.load_model(sys.argv[3])
     recipe, window = model.stage.recipe, model.stage.window
@@ -22,8 +29,8 @@ if __name__ == "__main__":
             transforms.LoadImaged("scan", ensure_channel_first=True),
             transforms.Orientationd("scan", recipe.axes),
             transforms.ScaleIntensityRanged("scan", *recipe.window_hu, 0, 1, clip=True),
-            transforms.CropForegroundd("scan", "scan"),
             transforms.Spacingd("scan", recipe.spacing_mm),
+            transforms.CropForegroundd("scan", "scan", body, margin=5),  # as we have
         ]
     )
     scan = preparation({"scan": sys.argv[1]})["scan"]

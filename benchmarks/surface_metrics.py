@@ -1,6 +1,7 @@
 """Our metrics beside MONAI's, which must agree with them: `python surface_metrics.py SCAN`.
 
 The reference is the scan's own result, shifted by a few voxels. Both get each organ's box.
+MONAI's functions each find the surfaces anew.
 """
 
 import sys
