@@ -37,8 +37,8 @@ class Organ:
     """A named class of a model.
 
     `clean_up` keeps its "largest" piece, or its "large" ones: those of a fifth of the largest or
-    more. What is kept is dropped too if it is under `least_ml`, unless the scan's edge cuts it,
-    or if the model is sure of less than `sure_ml` of it.
+    more. What is kept is dropped too if it is under `least_ml`, unless the scan's edge cuts it.
+    A model is sure of the organ if it is sure of `sure_ml` of it: see `inference.clean_up`.
     """
 
     label: int

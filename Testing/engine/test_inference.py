@@ -20,10 +20,12 @@ from phantoms import (
 )
 from phnet import Model, PHNetError, Volume, segment
 from phnet.inference import pipeline, run
-from phnet.inference.decision import decide
+from phnet.inference.clean_up import clean_up
+from phnet.inference.decision import Decision, decide
 from phnet.inference.device import choose_device
 from phnet.inference.prepare import prepare
 from phnet.model.description import Description, Recipe, Stage
+from phnet.organs import Organ
 
 SOFT_TISSUE = Recipe((3, 2, 2), (-125, 275))
 
@@ -98,6 +100,21 @@ def test_an_organ_is_dropped_if_the_model_is_sure_of_too_little_of_it():
     assert dice(segment(scan, model).mask("liver"), ball(scan, "liver")) > 0.95
     assert segment(faint, threshold_model()).mask("liver").any()
     assert [organ.name for organ in segment(faint, model).found()] == ["kidney_left"]
+
+
+def test_an_unsure_organ_is_kept_among_sure_ones():
+    classes, lead = np.zeros((3, 3, 15), np.uint8), np.full((3, 3, 15), 9, np.float32)
+    classes[1, 1, [2, 7, 12]], lead[1, 1, 12] = (1, 2, 3), 1
+    organs = [Organ(n, str(n), (0, 0, 0), sure_ml=1) for n in (1, 2, 3)]
+
+    def kept():
+        return [
+            f.index for f in clean_up(Decision(classes, lead, classes), organs, 1) if f.kept().any()
+        ]
+
+    assert kept() == [1, 2, 3]
+    lead[1, 1, 7] = 1
+    assert kept() == [1]
 
 
 def test_clipping_padding_and_nan_change_nothing_that_the_network_sees():

@@ -58,6 +58,7 @@ def test_the_sure_volume_is_a_share_of_the_median_and_follows_smaller_organs_dow
     adults, children = facts("larynx", (10,), (20,), (90,), ()), facts("larynx", (4,), (6,))
     organ = with_sure_share(organ_named("larynx", 1), adults, 0.08)
     assert [with_clean_up(organ, cases).sure_ml for cases in (adults, children)] == [1.6, 0.5]
+    assert with_sure_share(organ_named("liver", 1), facts("liver", (1500,)), 0.08).sure_ml == 40
     assert with_sure_share(organ_named("lesion", 1), facts("lesion", (20,)), 0.08).sure_ml == 0
 
 

@@ -61,7 +61,7 @@ class Plan:
     thick_slices: float = 0.2  # or that get thicker slices
     bias_field: float = 0  # or an MR coil's uneven brightness
     cut_off: float = 0  # or a smaller field of view
-    sure_share: float = 0  # of an organ's usual volume: a model that is sure of less drops it
+    sure_share: float = 0  # of an organ's usual volume, for its `sure_ml`
     seed: int = 0
 
     def __post_init__(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,20 +37,29 @@ class Finding:
         return self.cleaned == self.index
 
 
-def clean_up(decision: Decision, organs: dict[int, Organ], voxel_ml: float) -> Iterator[Finding]:
-    """A finding for each of the organs, given by class, that won any voxel."""
-    cleaned = np.zeros(decision.classes.shape, np.uint8)
-    for index, organ in organs.items():
+def clean_up(decision: Decision, organs: Sequence[Organ], voxel_ml: float) -> list[Finding]:
+    """A finding for each of a model's organs that won any voxel.
+
+    Unless the model is sure of most of its organs, the scan may be of another part of the body,
+    and those that it is not sure of are dropped.
+    """
+    cleaned, findings, sure = np.zeros(decision.classes.shape, np.uint8), [], set()
+    for index, organ in enumerate(organs, 1):
         won = decision.classes == index
         if box := box_around(won, margin=1):
-            kept = _kept(won[box], decision.lead[box], organ, voxel_ml)
+            kept = _kept(won[box], organ, voxel_ml)
             np.copyto(cleaned[box], np.uint8(index), where=kept)
-            yield Finding(organ, index, box, decision.classes[box], cleaned[box])
+            findings.append(Finding(organ, index, box, decision.classes[box], cleaned[box]))
+            sure_voxels = np.count_nonzero(decision.lead[box][kept] >= _SURE_LEAD)
+            if sure_voxels * voxel_ml >= organ.sure_ml:
+                sure.add(index)
+    if 2 * len(sure) <= len(organs):
+        for finding in (finding for finding in findings if finding.index not in sure):
+            finding.cleaned[finding.kept()] = 0
+    return findings
 
 
-def _kept(
-    mask: NDArray[np.bool_], lead: NDArray[np.float32], organ: Organ, voxel_ml: float
-) -> NDArray[np.bool_]:
+def _kept(mask: NDArray[np.bool_], organ: Organ, voxel_ml: float) -> NDArray[np.bool_]:
     """`mask` has a margin, so a piece reaches one of its sides only where the scan ends."""
     if organ.clean_up == "none":
         return mask
@@ -58,5 +67,4 @@ def _kept(
     sizes = np.bincount(pieces[mask])
     kept = (sizes >= sizes.max() * (LARGE_PIECE if organ.clean_up == "large" else 1))[pieces]
     least_ml = min(organ.least_ml, _LEAST_CUT_ML) if touches_edge(kept) else organ.least_ml
-    ml, sure_ml = (np.count_nonzero(v) * voxel_ml for v in (kept, lead[kept] >= _SURE_LEAD))
-    return kept & (ml >= least_ml and sure_ml >= organ.sure_ml)
+    return kept & (np.count_nonzero(kept) * voxel_ml >= least_ml)

@@ -110,7 +110,7 @@ def _segment(
 
     decision = _with_cpu_in_reserve(decide_on, chosen, memory_mb)
     by_class = {known.index(organ) + 1: organ for organ in organs}
-    findings = list(clean_up(decision, by_class, finest.grid.voxel_ml))
+    findings = [f for f in clean_up(decision, known, finest.grid.voxel_ml) if f.index in by_class]
     result = restore(decision, findings, finest, scan, organs, region)
     return result, partial(find_doubt, decision, findings, finest.grid, by_class, region)
 

@@ -21,6 +21,7 @@ Window = tuple[float, float] | None
 _SOFT_TISSUE_HU = (-100, 200)  # every window holds it, or a lesion's surroundings would be blank
 _OTHER_CT_HU = (-200.0, 400.0)  # of a CT that is a further channel
 _LEAST_CASES = 10  # to tell that a class is always one piece, or keeps to no side
+_MOST_SURE_ML = 40  # a chest scan may hold little more of a liver
 _OFF_CENTRE = 0.15  # in its own widths; the half of a whole has 0.5
 
 
@@ -91,11 +92,11 @@ def with_clean_up(organ: Organ, facts: Sequence[Facts]) -> Organ:
 
 
 def with_sure_share(organ: Organ, facts: Sequence[Facts], share: float) -> Organ:
-    """The organ, which is reported only where a model is sure of this share of its usual volume."""
+    """The organ, which a model is sure of if it is sure of this share of its usual volume."""
     volumes = [contour.volume_ml for contour in _contours(organ, facts) if contour.volume_ml]
     if not (share and volumes) or organ.clean_up == "none":
         return organ
-    return replace(organ, sure_ml=round(share * float(np.median(volumes)), 2))
+    return replace(organ, sure_ml=round(min(share * float(np.median(volumes)), _MOST_SURE_ML), 2))
 
 
 def nestings(organs: Sequence[Organ], facts: Sequence[Facts]) -> set[tuple[int, int]]:
