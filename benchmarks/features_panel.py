@@ -81,16 +81,11 @@ def clicks_on(node: Any, count: int) -> Iterator[tuple[str, list[float], bool]]:
         yield segment.GetName(), (mask.grid.index_to_ras @ (*index, 1))[:3].tolist(), add
 
 
-def time_models(window: Window, folder: Path) -> None:
-    models, first = window.panel.models, window.panel.models.path
-    files = {file.stem.replace("_", " "): file for file in folder.parent.glob("*.safetensors")}
-    for name, file in {
-        "headneck": first.with_stem("headneck"),
-        **dict(sorted(files.items())),
-    }.items():
-        models.choose(file)
-        window.do(f"Segment: {name}", window.panel.ui.segmentButton.click)
-        window.report(f"Segment: {name}", f"Segment: {name}")
+def time_headneck(window: Window) -> None:
+    models, first, name = window.panel.models, window.panel.models.path, "Segment: headneck"
+    models.choose(first.with_stem("headneck"))
+    window.do(name, window.panel.ui.segmentButton.click)
+    window.report(name, name)
     models.choose(first)
 
 
@@ -166,7 +161,7 @@ def main(folder: Path, only_segment: bool) -> None:
     if not only_segment:
         torch = run_python("-c", "import torch")
         report("Open, until the worker is ready", window.opening, "importing torch", torch.seconds)
-        time_models(window, folder)
+        time_headneck(window)
     for _ in range(3 if only_segment else 1):
         window.do(SEGMENT, panel.ui.segmentButton.click)
     window.report(SEGMENT, "Segment with doubt")
