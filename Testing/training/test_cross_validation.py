@@ -31,14 +31,14 @@ def test_each_case_is_scored_once_the_folds_make_an_ensemble_and_other_data_are_
     assert "another data" in errors
 
 
-def test_it_goes_on_by_its_first_folds_plan(asked, tmp_path, at_step):
-    dataset = open_dataset(write_dataset(tmp_path / "five", training=5))
-    request = replace(asked, dataset=dataset, budget=Budget(2, "steps"))
+def test_it_goes_on_by_its_first_folds_plan(command, plan_file, tmp_path, at_step):
+    dataset, run = write_dataset(tmp_path / "five", training=5), tmp_path / "cv"
+    arguments = dataset, "-o", run, "--cross-validate", "--steps", 2, "--plan", plan_file
     at_step(0, lambda batch: signal.raise_signal(signal.SIGTERM))
-    assert cross_validate(request) is None
-    first, last = (request.folder / f"fold_{n}/plan.used.json" for n in (0, 4))
+    assert command(train_main, *arguments)[0] == 1
+    first, last = (run / f"fold_{n}/plan.used.json" for n in (0, 4))
     first.write_text(json.dumps(json.loads(first.read_text()) | {"cut_off": 0.5}))
-    assert cross_validate(request)
+    assert command(train_main, *arguments)[0] == 0
     assert json.loads(last.read_text())["cut_off"] == 0.5
 
 
