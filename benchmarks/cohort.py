@@ -9,9 +9,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from costs import Cost, run_python, verdict
+from costs import HERE, Cost, run_python, verdict
 
-SIZED_SCAN = Path(__file__).with_name("sized_scan.py")
+SIZED_SCAN = HERE / "sized_scan.py"
 SCANS, LONG = 20, (1000, 2000)
 
 

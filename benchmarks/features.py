@@ -22,7 +22,7 @@ def measure(source: Path, size: str, folder: Path) -> dict[tuple[str, str], Row]
     run_python(HERE / "sized_scan.py", source, folder / "scan.nii.gz", SIZES[size])
     in_python = rows_of("features_python.py", folder)
     in_the_panel = [
-        row if row.beside_seconds or row.beside not in in_python else _beside(row, in_python)
+        _beside(row, in_python) if row.beside in in_python else row
         for row in rows_of("features_panel.py", folder).values()
     ]
     interfaces = {

@@ -149,29 +149,34 @@ def time_fine_tuning(window: Window, folder: Path) -> None:
     )
 
 
+def time_segment(window: Window, rounds: int) -> None:
+    for _ in range(rounds):
+        window.do(SEGMENT, window.panel.ui.segmentButton.click)
+    window.report(SEGMENT, "Segment with doubt")
+
+
+def time_everything(window: Window, folder: Path) -> None:
+    torch = run_python("-c", "import torch")
+    report("Open, until the worker is ready", window.opening, "importing torch", torch.seconds)
+    time_headneck(window)
+    time_segment(window, rounds=1)
+    node = window.panel.ui.segmentationSelector.currentNode()
+    time_clicks(window, node)
+    time_files(window, node, folder)
+    report("The window's longest pause in these", Cost(window.longest_pause, 0))
+    time_fine_tuning(window, folder)
+
+
 def main(folder: Path, only_segment: bool) -> None:
     host.install()
     pythonqt.keep_settings_in(folder)
     if only_segment:
         host.load_volume(folder / "scan.nii.gz")
+        time_segment(window := Window(), rounds=3)
     else:
         host.load_dicom(folder / "dicom")
-    window = Window()
-    panel = window.panel
-    if not only_segment:
-        torch = run_python("-c", "import torch")
-        report("Open, until the worker is ready", window.opening, "importing torch", torch.seconds)
-        time_headneck(window)
-    for _ in range(3 if only_segment else 1):
-        window.do(SEGMENT, panel.ui.segmentButton.click)
-    window.report(SEGMENT, "Segment with doubt")
-    if not only_segment:
-        node = panel.ui.segmentationSelector.currentNode()
-        time_clicks(window, node)
-        time_files(window, node, folder)
-        report("The window's longest pause in these", Cost(window.longest_pause, 0))
-        time_fine_tuning(window, folder)
-    host.close_panel(panel)
+        time_everything(window := Window(), folder)
+    host.close_panel(window.panel)
 
 
 if __name__ == "__main__":

@@ -120,13 +120,13 @@ def time_review(scan: Volume, result: Segmentation, folder: Path) -> None:
 def write_data_set(scan: Volume, result: Segmentation, folder: Path) -> None:
     """Two patients, who differ in one voxel; and a result for each, to be scored."""
     cases, reference = folder / "cases", shifted(result)
+    by_name = enumerate(sorted(result.organs, key=lambda organ: organ.name), 1)
+    renumbered = result.relabelled({organ.label: replace(organ, label=n) for n, organ in by_name})
     for case in ("first", "second"):
         scan.upright().voxels[0, 0, 0] += 1
         write_volume(scan, cases / case / "ct.nii.gz")
         phnet.write_segmentation(reference, cases / case / "segmentations", format="organs")
-        labels = {organ.label: organ for organ in sorted(result.organs, key=lambda o: o.name)}
-        by_name = {old: replace(o, label=n) for n, (old, o) in enumerate(labels.items(), 1)}
-        write_volume(result.relabelled(by_name), folder / "masks" / f"{case}.nii.gz")
+        write_volume(renumbered, folder / "masks" / f"{case}.nii.gz")
 
 
 def time_training(folder: Path) -> None:

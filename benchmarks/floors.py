@@ -40,5 +40,4 @@ def cost_and_flop_seconds(work: Callable[[], object]) -> tuple[Cost, float]:
 
 
 def seconds_to_read(path: Path) -> float:
-    files = [path] if path.is_file() else [file for file in path.rglob("*") if file.is_file()]
-    return cost_of(lambda: sum(len(file.read_bytes()) for file in files)).seconds
+    return cost_of(path.read_bytes).seconds

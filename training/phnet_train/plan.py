@@ -20,16 +20,8 @@ Changes = dict[str, Any]
 USED = "plan.used.json"
 _SHARES = (
     *("weight_decay", "frozen_norms", "empty_scans", "warp", "bend", "enhancement", "blur"),
-    *(
-        "contrast",
-        "thick_slices",
-        "bias_field",
-        "cut_off",
-        "mirror",
-        "swell",
-        "sure_share",
-        "organ_contrast",
-    ),
+    *("contrast", "organ_contrast", "thick_slices", "bias_field", "cut_off", "mirror", "swell"),
+    "sure_share",
 )
 
 

@@ -23,9 +23,7 @@ class Study:
     paper_variants: Callable[[Plan], Variants] | None = None  # where that preset has its own
 
     def variants_of(self, plan: Plan, preset: str) -> Variants:
-        """A plan that a run has written names no preset, but has the paper's widths."""
-        as_wide = plan.network.widths[0] >= PRESETS["phnet", "paper"].widths[0]
-        own = self.paper_variants if preset == "paper" or as_wide else None
+        own = self.paper_variants if preset == "paper" else None
         return (own or self.variants)(plan)
 
 
@@ -108,7 +106,10 @@ def _eptnet_vspe(plan: Plan) -> Variants:
 
 def _networks(plan: Plan, preset: str = "fast") -> Variants:
     """All share PHNet's patch. The others are narrow for `fast`, and as published for `paper`."""
-    ours, eptnet = plan.network, PRESETS["eptnet", preset]
+    ours = plan.network
+    if ours.widths[0] >= PRESETS["phnet", "paper"].widths[0]:  # a run's own plan names no preset
+        preset = "paper"
+    eptnet = PRESETS["eptnet", preset]
     depth = len((eptnet if preset == "paper" else ours).widths)
     levels = {"widths": eptnet.widths[:depth], "planar_levels": ours.planar_levels}
     unet = replace(MonaiSettings(size=plan.patch), **cast(Any, levels))

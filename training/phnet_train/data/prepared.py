@@ -75,7 +75,7 @@ def write_prepared(case: Labelled, recipe: Recipe, path: Path) -> None:
     as_classes = {organ.label: replace(organ, label=n) for n, organ in enumerate(organs, 1)}
     mask = case.mask.cropped(box).relabelled(as_classes)
     classes = np.ascontiguousarray(mask.voxels)
-    boxes = {n: found for n, found in enumerate(ndimage.find_objects(classes), 1) if found}
+    boxes = mask.boxes()
     to_scan, places = mask.grid.index_to(prepared.grid), np.zeros((len(organs) + 1, PLACES, 3))
     for n, found in boxes.items():
         indices = _spread(classes[found] == n) + [side.start for side in found]
