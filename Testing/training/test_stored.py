@@ -1,4 +1,4 @@
-"""Files that earlier releases wrote of `format_1/scans`: 0.1.0 format 1, and 0.2.0 format 2."""
+"""Files that earlier releases wrote of `format_1/scans`: format N is that of 0.N.0."""
 
 import shutil
 from pathlib import Path
@@ -15,13 +15,13 @@ from phnet_train.cli.train import main
 HERE = Path(__file__).parent
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_checkpoint_opens_whole_and_goes_on(command, tmp_path, version):
     scans = shutil.copytree(HERE / "format_1/scans", tmp_path / "scans")
     run = shutil.copytree(HERE / f"format_{version}/stopped", tmp_path / "run")
     state, tensors = load_checkpoint(run / "checkpoint")
     assert (state.format_version, state.step, state.budget) == (version, 100, Budget(101, "steps"))
-    assert [one.step for one in state.validations] == {1: [], 2: [21, 41, 61, 81]}[version]
+    assert [one.step for one in state.validations] == ([21, 41, 61, 81] if version > 1 else [])
     (scans / "groups.csv").write_text("case,group\ncase_0,a\ncase_1,a")  # it had none
     assert command(main, scans, "-o", run, "--resume")[0] == 0
     model = load_model(run / "model.safetensors")
@@ -30,12 +30,23 @@ def test_a_checkpoint_opens_whole_and_goes_on(command, tmp_path, version):
         assert torch.allclose(weight, tensors[f"network/{name}"], atol=0.01)
 
 
-@pytest.mark.parametrize("network", ["phnet", "eptnet"])
-def test_a_model_of_format_2_gives_the_mask_that_it_gave_in_fp32(monkeypatch, network):
+@pytest.mark.parametrize(("version", "network"), [(2, "phnet"), (2, "eptnet"), (3, "phnet")])
+def test_a_model_gives_the_mask_that_it_gave_in_fp32(monkeypatch, version, network):
     monkeypatch.setattr("phnet.inference.run.fastest_dtype", lambda device: torch.float32)
-    model = load_model(HERE / f"format_2/{network}.safetensors")
-    assert (model.description.format_version, model.stage.network.architecture) == (2, network)
+    model = load_model(HERE / f"format_{version}/{network}.safetensors")
+    assert (model.description.format_version, model.stage.network.architecture) == (
+        version,
+        network,
+    )
     scan = read_volume(HERE / "format_1/scans/imagesTr/case_0_0000.nii.gz")
-    then = np.asarray(nibabel.load(HERE / f"format_2/{network}.nii.gz").dataobj).T
+    then = np.asarray(nibabel.load(HERE / f"format_{version}/{network}.nii.gz").dataobj).T
     assert np.unique(then).tolist() == [0, 5, 200]
     assert np.array_equal(segment(scan, model, device="cpu").voxels, then)
+
+
+def test_the_settings_that_format_3_brought_are_kept():
+    plan = load_checkpoint(HERE / "format_3/stopped/checkpoint")[0].plan
+    assert (plan.swell, plan.organ_contrast, plan.sure_share) == (0.3, 0.1, 0.08)
+    assert plan.turn_degrees == (15, 5, 5)
+    organs = load_model(HERE / "format_3/phnet.safetensors").description.organs
+    assert [organ.sure_ml for organ in organs] == [1.96, 0.58]
