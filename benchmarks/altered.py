@@ -12,14 +12,15 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import phnet
 from costs import verdict
 from phnet.volume import Grid, Segmentation, Volume
 from phnet.volume.resample import resample, rotate
+from phnet.worker.lattices import moved_to
 from phnet_train.data.dataset import open_dataset
+from phnet_train.metrics import compare
 
 Pair = tuple[Volume, Segmentation]
 MOST_LOST = 3
@@ -69,9 +70,7 @@ def middle_half(*axes: int) -> Callable[[Volume, Segmentation], Pair]:
 
 
 def _nearest(mask: Segmentation, grid: Grid) -> Segmentation:
-    matrix = grid.index_to(mask.grid)
-    voxels = ndimage.affine_transform(mask.voxels, matrix, output_shape=grid.shape, order=0)
-    return replace(mask, voxels=voxels, ijk_to_ras=grid.ijk_to_ras)
+    return replace(mask, voxels=moved_to(mask, grid).voxels, ijk_to_ras=grid.ijk_to_ras)
 
 
 ALTERATIONS: dict[str, Callable[[Volume, Segmentation], Pair]] = {
@@ -98,9 +97,8 @@ def main() -> int:
             scan, mask = alter(given.scan.upright(), given.mask.upright())
             result = phnet.segment(scan, model)
             for organ in (o for o in dataset.organs if o.name not in given.uncontoured):
-                ours, theirs = result.mask(organ.name), mask.mask(organ.name)
-                if size := np.count_nonzero(ours) + np.count_nonzero(theirs):
-                    dice[name][organ.name].append(200 * np.count_nonzero(ours & theirs) / size)
+                if agreement := compare(result.mask(organ.name), mask.mask(organ.name), scan.grid):
+                    dice[name][organ.name].append(agreement.dice)
     organs, lost = list(dice["None"]), {}
     print(f"| Alteration | Mean Dice | Lost | {' | '.join(organs)} |")
     print("| --- " * (3 + len(organs)) + "|")

@@ -37,6 +37,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
+            pipesize=1 << 20,  # on Linux, a scan passes in half the time
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
         self._requests: queue.SimpleQueue[Message | None] = queue.SimpleQueue()

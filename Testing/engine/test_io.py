@@ -1,3 +1,4 @@
+import gc
 import gzip
 
 import nibabel
@@ -30,6 +31,17 @@ def test_every_format_keeps_voxels_and_geometry_in_every_axis_order(tmp_path, en
         read = read_volume(tmp_path / f"{n}{ending}")
         assert np.array_equal(read.voxels, written.voxels)
         assert np.allclose(read.ijk_to_ras, written.ijk_to_ras, atol=1e-4)
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_mostly_empty_volume_is_read_whole_into_memory_of_its_own(tmp_path, ending):
+    voxels = np.zeros((40, 256, 256), np.uint8)
+    voxels[[0, 17, 39], [0, 100, 255], [0, 3, 255]] = 5
+    write_segmentation(Segmentation(voxels, np.eye(4), ORGANS), path := tmp_path / f"a{ending}")
+    first = read_volume(path).voxels
+    gc.collect()
+    read_volume(path).voxels[:] = 200
+    assert np.array_equal(first, voxels)
 
 
 @pytest.mark.parametrize("name", ["a b.1.NII.GZ", "é 肝脏.nii", "é 肝脏.v2.SEG.NRRD"])

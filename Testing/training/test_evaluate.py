@@ -108,6 +108,13 @@ def test_another_tools_masks_are_scored(command, dataset, tmp_path):
     assert "exists already" in command(main, *arguments)[2]
 
 
+def test_masks_are_scored_without_torch(python, dataset, tmp_path):
+    code = "import sys; sys.modules['torch'] = None; import phnet_train.cli.evaluate as e; e.main()"
+    done = python("-c", code, dataset, "-o", tmp_path / "report", "--masks", dataset / "labelsTs")
+    assert done.returncode == 0, done.stderr
+    assert float(table(tmp_path / "report/organs.csv")[-1]["dice"]) == 100
+
+
 def test_record_puts_the_figures_on_the_card(command, dataset, threshold_file, tmp_path):
     model = shutil.copy(threshold_file, tmp_path)
     assert command(main, dataset, "-o", tmp_path / "report", "--model", model, "--record")[0] == 0

@@ -7,9 +7,9 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+import phnet
 from phnet.errors import PHNetError
 from phnet.model.description import Card
-from phnet.model.file import Model
 
 _TEXTS = [field.name for field in fields(Card) if isinstance(field.default, str)]
 
@@ -25,6 +25,6 @@ def read_texts(path: Path) -> dict[str, Any]:
     return {name: text.strip() for name, text in texts.items()}
 
 
-def with_texts(model: Model, texts: dict[str, Any]) -> Model:
+def with_texts(model: phnet.Model, texts: dict[str, Any]) -> phnet.Model:
     card = replace(model.description.card, **texts)
-    return Model(replace(model.description, card=card), model.networks)
+    return replace(model, description=replace(model.description, card=card))

@@ -1,4 +1,4 @@
-"""Scoring models, or another tool's masks, against a data set's masks."""
+"""Scoring models, or another tool's masks, against a data set's masks. Only models need torch."""
 
 from __future__ import annotations
 
@@ -10,13 +10,12 @@ from statistics import fmean, stdev
 import numpy as np
 from numpy.typing import NDArray
 
+import phnet
 from phnet.errors import PHNetError
-from phnet.inference.pipeline import segment
 from phnet.io import READERS
 from phnet.model.description import Accuracy
-from phnet.model.file import Model
 from phnet.organs import name_key
-from phnet.volume import Segmentation, box_around
+from phnet.volume import Box, Segmentation, box_over
 from phnet_train.data.case import Case, Labelled, fingerprint, naming
 from phnet_train.data.dataset import Dataset
 from phnet_train.data.declared import Declared
@@ -37,7 +36,7 @@ class Score:
     detection: Detection = Detection()
 
 
-def by_model(models: Sequence[Model], dataset: Dataset, device: str) -> ResultFor:
+def by_model(models: Sequence[phnet.Model], dataset: Dataset, device: str) -> ResultFor:
     """Segment each case as a user would, with a model or an ensemble. Organs match by name."""
     known = {name_key(organ.name): organ for organ in models[0].description.organs}
     if lacking := [organ.name for organ in dataset.organs if name_key(organ.name) not in known]:
@@ -49,7 +48,7 @@ def by_model(models: Sequence[Model], dataset: Dataset, device: str) -> ResultFo
     def result_for(case: Case, given: Labelled) -> Segmentation:
         if fingerprint(given.scan) in seen:
             raise PHNetError("the model was trained on this scan, so it is no test of it.")
-        result = segment(given.scan, models, channels=given.channels, device=device)
+        result = phnet.segment(given.scan, models, channels=given.channels, device=device)
         return replace(result, organs=renamed)
 
     return result_for
@@ -88,12 +87,18 @@ def score(
             )
         if given.ignored is not None:
             result.voxels[given.ignored] = 0
-        box = box_around(result.voxels | given.mask.voxels) or (slice(1),) * 3
+        boxes = _boxes_by_name(result), _boxes_by_name(given.mask)
         for name in (o.name for o in dataset.organs if o.name not in given.uncontoured):
+            box = box_over(some[name] for some in boxes if name in some) or (slice(1),) * 3
             masks = result.cropped(box).mask(name), given.mask.cropped(box).mask(name)
             if agreement := compare(*masks, given.scan.grid, tolerance_mm):
                 scores.append(Score(case.name, name, agreement, detect(*masks)))
     return scores
+
+
+def _boxes_by_name(labels: Segmentation) -> dict[str, Box]:
+    boxes = labels.boxes()
+    return {organ.name: boxes[organ.label] for organ in labels.organs if organ.label in boxes}
 
 
 def _as_labels_of(result: Segmentation, reference: Segmentation) -> NDArray[np.uint8]:
@@ -117,10 +122,10 @@ def accuracy_of(scores: list[Score]) -> tuple[Accuracy, ...]:
     return tuple(rows)
 
 
-def with_accuracy(model: Model, scores: list[Score], measured_on: str) -> Model:
+def with_accuracy(model: phnet.Model, scores: list[Score], measured_on: str) -> phnet.Model:
     """The model with each organ's figures on its card."""
     card = replace(model.description.card, accuracy=accuracy_of(scores), measured_on=measured_on)
-    return Model(replace(model.description, card=card), model.networks)
+    return replace(model, description=replace(model.description, card=card))
 
 
 def _mask_files(folder: Path, case: Case) -> list[Path]:

@@ -12,11 +12,11 @@ from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 from scipy.spatial import KDTree
 
 from phnet.model.description import Accuracy
 from phnet.volume import Grid, box_around
+from phnet.volume.pieces import pieces_of
 
 Mask = NDArray[np.bool_]
 
@@ -45,11 +45,11 @@ class Detection:
 
 
 def detect(result: Mask, reference: Mask) -> Detection:
-    box = box_around(result | reference) or (slice(0),) * 3
-    both, counts = result[box] & reference[box], []
-    for mask in (reference, result):
-        pieces, count = ndimage.label(mask[box], np.ones((3, 3, 3)))
-        counts.append((count, len(np.unique(pieces[both]))))
+    counts = []
+    for mask, other in ((reference, result), (result, reference)):
+        pieces = pieces_of(mask)
+        met = np.count_nonzero(np.bincount(pieces[other[mask]]))
+        counts.append((int(pieces.max(initial=0)), int(met)))
     (count, found), (alarms, right) = counts
     return Detection(count, found, alarms - right)
 

@@ -8,7 +8,7 @@ from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 from statistics import fmean, stdev
 
-from scipy import stats
+from scipy.special import stdtrit
 
 from phnet.errors import PHNetError
 from phnet.tables import write_csv
@@ -34,7 +34,7 @@ class Estimate:
         known = [value for value in values if not math.isnan(value)]
         if len(known) < 2:
             return cls(_mean(known), math.nan)
-        t = float(stats.t.ppf(0.975, len(known) - 1))
+        t = float(stdtrit(len(known) - 1, 0.975))
         return cls(fmean(known), t * stdev(known) / math.sqrt(len(known)))
 
 

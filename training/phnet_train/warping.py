@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from phnet.volume import Grid
+from phnet.volume.resample import moved
 from phnet_train.plan import Plan
 
 Points = NDArray[np.float64]  # a scan's indices along the last axis
@@ -76,9 +77,8 @@ class Warp:
         high = np.clip(np.ceil(middle + abs(turn) @ half) + 1, low + 1, own.shape).astype(int)
         source = array[:, *map(slice, low.tolist(), high.tolist())].to(self.places.device).float()
         # grid_sample wants -1 to 1 across the box, and the last axis first.
-        matrix = (2 * turn / (high - low)[:, None])[::-1].T.copy()
-        offset = ((2 * (shift - low) + 1) / (high - low) - 1)[::-1].copy()
-        places = (self.places @ source.new_tensor(matrix)).add_(source.new_tensor(offset))
+        steps, offset = 2 * turn / (high - low)[:, None], (2 * (shift - low) + 1) / (high - low) - 1
+        places = moved(self.places, np.column_stack([steps, offset])[[2, 1, 0]])
         # Each slice counts as a sample of its own, since torch shares out only those among cores.
         sources = source.expand(len(places), *source.shape)
         patch = F.grid_sample(sources, places[:, None], mode, align_corners=False)

@@ -20,6 +20,7 @@ from phnet.model.catalogue import DEFAULT_MODEL, find_model, read_description
 from phnet.organs import Organ
 from phnet.startup import importing
 from phnet.volume import Segmentation
+from phnet.volume.labels import mask_of
 
 
 def correct(
@@ -85,4 +86,5 @@ def _place(text: str) -> list[float]:
 
 
 def _volume_ml(layer: Segmentation, organ: Organ) -> float:
-    return int(np.count_nonzero(layer.voxels == organ.label)) * layer.grid.voxel_ml
+    mask = mask_of(layer, [organ.label])
+    return int(np.count_nonzero(mask.voxels)) * layer.grid.voxel_ml if mask else 0

@@ -13,7 +13,7 @@ from phnet.correction import Click
 from phnet.correction.corrector import bundled_corrector
 from phnet.correction.view import Request, indices, voxels_at
 from phnet.errors import PHNetError
-from phnet.volume import Box, Grid, Volume, box_around
+from phnet.volume import Box, Grid, Volume, box_around, box_over
 from phnet.volume.resample import resample
 
 # Gives a volume along the request's axes that is above 0 where the new clicks' word should hold.
@@ -56,7 +56,7 @@ def edit_for(
         earlier = [*earlier, *clicks]
     if len(touched) == 1:
         return touched[0]
-    box = _around_all([edit.box for edit in touched])
+    box = box_over([edit.box for edit in touched])
     return Edit(box, part_of(applied(mask, scan.grid, touched[-1]), scan.grid, box))
 
 
@@ -71,7 +71,7 @@ def _edit(
     proposal = method(request)
     change = np.zeros_like(before)
     if core := box_around(proposal.voxels > 0, margin=1):
-        box = _around_all([box, grid.box_covering(proposal.grid.cropped(core))])
+        box = box_over([box, grid.box_covering(proposal.grid.cropped(core))])
         change = np.zeros(grid.cropped(box).shape, bool)
         upright = Volume(change, grid.cropped(box).ijk_to_ras).upright()
         np.greater(resample(proposal, upright.grid).voxels, 0, out=upright.voxels)
@@ -124,15 +124,8 @@ def part_of(mask: Volume, grid: Grid, box: Box) -> NDArray[np.bool_]:
 
 def applied(mask: Volume, grid: Grid, edit: Edit) -> Volume:
     """A mask after an edit, on a box that holds both."""
-    box = _around_all([grid.box_covering(mask.grid), edit.box])
+    box = box_over([grid.box_covering(mask.grid), edit.box])
     voxels = part_of(mask, grid, box)
     inner = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(edit.box, box, strict=True))
     voxels[tuple(inner)] = edit.mask
     return Volume(voxels, grid.cropped(box).ijk_to_ras)
-
-
-def _around_all(boxes: Sequence[Box]) -> Box:
-    return tuple(
-        slice(min(part.start for part in parts), max(part.stop for part in parts))
-        for parts in zip(*boxes, strict=True)
-    )

@@ -14,6 +14,7 @@ from phnet.errors import PHNetError
 from phnet.naming import find_organ
 from phnet.organs import Organ
 from phnet.volume import Segmentation, Volume
+from phnet.volume.labels import mask_of
 
 
 def correct(
@@ -45,21 +46,19 @@ def correct(
     if {click.ras for click in adding} & {click.ras for click in removing}:
         raise PHNetError("One voxel is both to be added and to be removed.")
     labels, clicks = result.voxels, adding + removing
+    nothing = Volume(np.zeros((1, 1, 1), bool), scan.ijk_to_ras)
     for n, (click, voxel) in enumerate(zip(clicks, voxels_at(clicks, scan.grid), strict=True)):
-        locked = None
-        if click.add:
-            if (label := int(labels[tuple(voxel)])) in (result.done | result.own) - {organ.label}:
-                name = next(other.name for other in result.organs if other.label == label)
-                raise PHNetError(
-                    f"A click lies in {name}, which is done or your own. Remove it there first."
-                )
-            others = (labels != 0) & (labels != labels[tuple(voxel)])
-            locked = Volume(others, scan.ijk_to_ras)
+        clicked = int(labels[tuple(voxel)])
+        if click.add and clicked in (result.done | result.own) - {organ.label}:
+            name = next(other.name for other in result.organs if other.label == clicked)
+            raise PHNetError(
+                f"A click lies in {name}, which is done or your own. Remove it there first."
+            )
         known = clicks[:n] + [later for later in clicks[n:] if later.add != click.add]
-        mask = Volume(labels == organ.label, scan.ijk_to_ras)
-        edit = edit_for(scan, mask, [click], known, locked)
-        labels[edit.box][mask.voxels[edit.box]] = 0
-        labels[edit.box][edit.mask] = organ.label
+        edit = edit_for(scan, mask_of(result, [organ.label]) or nothing, [click], known)
+        part = labels[edit.box]
+        part[part == organ.label] = 0
+        part[edit.mask & ((part == 0) | (part == clicked))] = organ.label
     return replace(result, done=result.done - {organ.label})
 
 

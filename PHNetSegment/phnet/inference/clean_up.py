@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from phnet.inference.decision import Decision
 from phnet.organs import LARGE_PIECE, Organ
 from phnet.volume import Box, box_around, touches_edge
+from phnet.volume.pieces import pieces_of
 
 _LEAST_CUT_ML = 3  # the scan's edge may leave a sliver of an organ, but a speck is no sliver
 _SURE_LEAD = 4  # 98%. What a network invents in anatomy that is strange to it seldom gets there.
@@ -63,8 +63,8 @@ def _kept(mask: NDArray[np.bool_], organ: Organ, voxel_ml: float) -> NDArray[np.
     """`mask` has a margin, so a piece reaches one of its sides only where the scan ends."""
     if organ.clean_up == "none":
         return mask
-    pieces, _ = ndimage.label(mask, np.ones((3, 3, 3)))
-    sizes = np.bincount(pieces[mask])
-    kept = (sizes >= sizes.max() * (LARGE_PIECE if organ.clean_up == "large" else 1))[pieces]
+    pieces, kept = pieces_of(mask), np.zeros_like(mask)
+    sizes = np.bincount(pieces)
+    kept[mask] = (sizes >= sizes.max() * (LARGE_PIECE if organ.clean_up == "large" else 1))[pieces]
     least_ml = min(organ.least_ml, _LEAST_CUT_ML) if touches_edge(kept) else organ.least_ml
     return kept & (np.count_nonzero(kept) * voxel_ml >= least_ml)

@@ -12,8 +12,8 @@ from scipy import ndimage
 from phnet.inference.clean_up import Finding
 from phnet.inference.decision import Decision
 from phnet.organs import Organ
-from phnet.volume import Box, Float3, Grid, Region, Volume, box_around
-from phnet.volume.resample import regrid, resample
+from phnet.volume import NOWHERE, Box, Float3, Grid, Region, Volume, box_around
+from phnet.volume.resample import parts_reached, regrid, resample
 
 _DOUBTLESS_LEAD = 7  # past this, doubt rounds to 0
 # Lengths are in the network's voxels, so that they suit a hippocampus as they do a liver.
@@ -25,7 +25,6 @@ _SADDLE_CELLS = 12  # how far that way is followed
 _LEAST_SCORE = 0.3
 _DROPPED = 0.5  # the least doubt of a piece that the clean-up took from an organ
 _MOST_PLACES = 50
-_SLICES_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -53,12 +52,8 @@ class Doubt:
         result = Volume(np.zeros(grid.shape, np.uint8), grid.ijk_to_ras)
         if (around := box_around(self.volume.voxels, margin=1)) is None:
             return result
-        coarse, fine = self.volume.cropped(around), result.upright()
-        slices, *plane = fine.grid.box_covering(coarse.grid)
-        if not fine.voxels[slices, *plane].size:
-            return result
-        for start in range(slices.start, slices.stop, _SLICES_AT_ONCE):
-            part = fine.cropped((slice(start, min(start + _SLICES_AT_ONCE, slices.stop)), *plane))
+        coarse = self.volume.cropped(around)
+        for part in parts_reached(coarse, result.upright()):
             values = regrid(coarse, part.grid).voxels.round()
             wanted = self.region.holds(part.grid) if self.region else True
             np.copyto(part.voxels, values, casting="unsafe", where=wanted)
@@ -82,7 +77,7 @@ def find_doubt(
             box, near = _near(finding, reach, grid)
         else:
             near = (decision.likeliest == index) & (decision.lead < _DOUBTLESS_LEAD)
-            box = box_around(near) or (slice(0),) * 3
+            box = box_around(near) or NOWHERE
             near = near[box]
         lead = decision.lead[box]
         near &= lead < _DOUBTLESS_LEAD

@@ -12,7 +12,7 @@ from phnet.inference.decision import Decision
 from phnet.inference.prepare import Prepared
 from phnet.organs import Organ
 from phnet.volume import Region, Segmentation, Volume
-from phnet.volume.resample import resample, rotate
+from phnet.volume.resample import parts_reached, resample, rotate
 
 
 def restore(
@@ -41,11 +41,12 @@ def restore(
         fine_box = labels.grid.box_covering(field.grid)
         if not labels.voxels[fine_box].size:
             continue
-        part = labels.cropped(fine_box)
-        mask = resample(field, part.grid).voxels > 0
-        if region:
-            whole, mask = mask, mask & region.holds(part.grid)
-            if np.count_nonzero(mask) < np.count_nonzero(whole):
-                cut.add(finding.organ.label)
-        np.copyto(part.voxels, np.uint8(finding.organ.label), where=mask)
+        inside = Volume(field.voxels > 0, field.ijk_to_ras)
+        for part in parts_reached(inside, labels.cropped(fine_box)):
+            mask = resample(field, part.grid).voxels > 0
+            if region:
+                whole, mask = mask, mask & region.holds(part.grid)
+                if np.count_nonzero(mask) < np.count_nonzero(whole):
+                    cut.add(finding.organ.label)
+            np.copyto(part.voxels, np.uint8(finding.organ.label), where=mask)
     return replace(result, cut=frozenset(cut))

@@ -16,6 +16,14 @@ from phnet.volume import LPS_TO_RAS, Grid, Volume
 _PATIENT_SPACES = ("left-posterior-superior", "right-anterior-superior", "left-anterior-superior")
 
 
+class _Voxels:
+    """Lets an array take over an image's memory. SimpleITK's own view dies with its image."""
+
+    def __init__(self, image: SimpleITK.Image) -> None:
+        self._image, view = image, SimpleITK.GetArrayViewFromImage(image)
+        self.__array_interface__ = view.__array_interface__ | {"data": (view.ctypes.data, False)}
+
+
 def read(path: Path) -> Volume:
     return read_components(path, as_scan=True)[0][0]
 
@@ -40,7 +48,7 @@ def read_components(path: Path, as_scan: bool = False) -> tuple[list[Volume], di
         check_extent(grid := _grid(reader, itk_checks.mm_per_unit(header)))
         itk_checks.check_compressed(path, header)
         image = reader.Execute()
-    voxels = SimpleITK.GetArrayFromImage(image).reshape(*grid.shape, values)
+    voxels = np.asarray(_Voxels(image)).reshape(*grid.shape, values)
     return [Volume(voxels[..., n], grid.ijk_to_ras) for n in range(values)], _fields(reader)
 
 

@@ -15,6 +15,7 @@ from phnet.io.export import distinct
 from phnet.naming import organ_name
 from phnet.organs import MODEL_TAG, Organ, organ_named
 from phnet.volume import Segmentation, Volume, box_around
+from phnet.volume.labels import values_in
 
 _LONGEST_NAME = 1000
 
@@ -57,9 +58,9 @@ def _layers(path: Path) -> tuple[Segmentation, ...]:
 
 def _label_map(volume: Volume, names: Mapping[int, str]) -> Segmentation:
     labels = _as_labels(volume.voxels)
-    every = tuple(organ_named(organ_name(names.get(n, ""), n), n) for n in range(1, 256))
-    found = Segmentation(labels, volume.ijk_to_ras, every).found()
-    organs = tuple(organ for organ in every if organ.label in names or organ in found)
+    found = values_in(labels)
+    used = (n for n in range(1, 256) if n in names or n in found)
+    organs = tuple(organ_named(organ_name(names.get(n, ""), n), n) for n in used)
     return Segmentation(labels, volume.ijk_to_ras, organs)
 
 
@@ -70,7 +71,9 @@ def _layer(volumes: list[Volume], number: int, organs: tuple[Organ, ...]) -> Seg
             raise ValueError(f"it has no layer {number}, in which {organs[0].name!r} should be")
         number = 0
     layer = Segmentation(_as_labels(volumes[number].voxels), volumes[0].ijk_to_ras, organs)
-    return layer.relabelled({organ.label: organ for organ in organs})
+    claimed = {organ.label: organ for organ in organs}
+    is_clean = len(claimed) == len(organs) and claimed.keys() >= set(values_in(layer.voxels))
+    return layer if is_clean and len(volumes) == 1 else layer.relabelled(claimed)
 
 
 def _as_labels(voxels: NDArray[Any]) -> NDArray[np.uint8]:

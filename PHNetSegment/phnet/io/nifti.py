@@ -30,7 +30,7 @@ from phnet.volume.grid import Matrix
 logger = logging.getLogger(__name__)
 
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # by NIfTI's codes for metres and microns
-_READ_BYTES = 1 << 22
+_READ_BYTES = 1 << 19
 
 
 def read(path: Path) -> Volume:
@@ -120,14 +120,20 @@ def _read_header(file: IO[bytes], channels: bool = False) -> nibabel.Nifti1Heade
 
 
 def _read_voxels(file: Any, header: nibabel.Nifti1Header) -> NDArray[Any]:
-    """Read in pieces straight into the array, and on to the end, where gzip checks its sum."""
+    """Read in pieces, and on to the end, where gzip checks its sum.
+
+    Most of a mask is zeros, and memory that is never written to costs nothing.
+    """
     size = header.get_data_shape()
-    voxels = np.empty((math.prod(size[3:]), *size[2::-1]), header.get_data_dtype())
+    voxels = np.zeros((math.prod(size[3:]), *size[2::-1]), header.get_data_dtype())
     file.seek(max(header.get_data_offset(), header.single_vox_offset))
     stored = voxels.reshape(-1).view(np.uint8)
     for piece in np.array_split(stored, math.ceil(stored.size / _READ_BYTES)):
-        if file.readinto(piece.data) != piece.size:
+        data = np.frombuffer(file.read(piece.size), np.uint8)
+        if data.size != piece.size:
             raise EOFError
+        if data.max():
+            piece[:] = data
     file.read(1)
     return voxels.astype(voxels.dtype.newbyteorder("="), copy=False)
 

@@ -7,6 +7,7 @@ Arrays are indexed [k, j, i], as in Slicer, SimpleITK and torch. Shapes, spacing
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ Box = tuple[slice, ...]
 Matrix = NDArray[np.float64]
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # and back
+NOWHERE: Box = (slice(0, 0),) * 3
 _SWAP_I_AND_K = [2, 1, 0, 3]
 
 
@@ -139,13 +141,27 @@ class Grid:
 
 def box_around(mask: NDArray[Any], margin: int = 0) -> Box | None:
     """The smallest box that holds a mask and a margin around it, or None if the mask is empty."""
-    in_plane = np.asarray(mask.any(axis=0))
-    if not in_plane.any():
+    backwards = tuple(axis for axis, step in enumerate(mask.strides) if step < 0)
+    mask = np.flip(mask, backwards)  # numpy reads such a view many times more slowly
+    either = np.bitwise_or if mask.dtype.kind in "iu" else np.logical_or  # whichever need not cast
+    slices = np.flatnonzero(either.reduce(mask, axis=(1, 2)))
+    if not slices.size:
         return None
-    shadows = mask.any(axis=(1, 2)), in_plane.any(axis=1), in_plane.any(axis=0)
+    in_plane = either.reduce(mask[slices[0] : slices[-1] + 1], axis=0)
+    shadows = [slices, np.flatnonzero(in_plane.any(axis=1)), np.flatnonzero(in_plane.any(axis=0))]
+    for axis in backwards:
+        shadows[axis] = mask.shape[axis] - 1 - shadows[axis][::-1]
     return tuple(
         slice(max(int(held[0]) - margin, 0), min(int(held[-1]) + 1 + margin, size))
-        for held, size in zip(map(np.flatnonzero, shadows), mask.shape, strict=True)
+        for held, size in zip(shadows, mask.shape, strict=True)
+    )
+
+
+def box_over(boxes: Iterable[Box]) -> Box:
+    """The smallest box that holds these."""
+    return tuple(
+        slice(min(side.start for side in sides), max(side.stop for side in sides))
+        for sides in zip(*boxes, strict=True)
     )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from phnet.volume.grid import Grid, Matrix
+from phnet.volume.grid import Grid, Matrix, box_around
 from phnet.volume.volume import Volume
 
 Convert = Callable[[NDArray[Any]], NDArray[np.float32]]
 
 _SLICES_AT_ONCE = 8  # few enough for their float copies to stay in the processor's cache
+_SLICES_A_PART = 32
 _BAND_ROWS = 48
 _Band = tuple[slice, slice, Tensor]  # the targets made, the sources used, and their weights
 
@@ -36,17 +37,18 @@ def resample(volume: Volume, target: Grid, convert: Convert = _as_float) -> Volu
         _bands(volume.voxels.shape[axis], size, to_source[axis, axis], to_source[axis, 3])
         for axis, size in enumerate(target.shape)
     )
-    planes = torch.empty(len(volume.voxels), *target.shape[1:])
     first, last = min(used.start for _, used, _ in depth), max(used.stop for _, used, _ in depth)
-    for start in range(first, last, _SLICES_AT_ONCE):
+    needed, planes = volume.voxels[first:last], torch.empty(last - first, *target.shape[1:])
+    for start in range(0, len(needed), _SLICES_AT_ONCE):
         part = slice(start, start + _SLICES_AT_ONCE)
-        source = torch.from_numpy(convert(volume.voxels[part]))
+        source = torch.from_numpy(convert(needed[part]))
         rows = torch.cat([weights @ source[:, used] for _, used, weights in height], dim=1)
         for made, used, weights in width:
             planes[part, :, made] = rows[:, :, used] @ weights.T
     voxels = torch.from_numpy(np.empty(target.shape, np.float32))
     for made, used, weights in depth:
-        torch.mm(weights, planes[used].flatten(1), out=voxels[made].flatten(1))
+        sources = planes[used.start - first : used.stop - first]
+        torch.mm(weights, sources.flatten(1), out=voxels[made].flatten(1))
     return Volume(voxels.numpy(), target.ijk_to_ras)
 
 
@@ -67,6 +69,17 @@ def regrid(volume: Volume, target: Grid, convert: Convert = _as_float) -> Volume
         convert = _as_float
     result.voxels[box] = resample(volume, part, convert).voxels
     return result
+
+
+def parts_reached(source: Volume, target: Volume) -> Iterator[Volume]:
+    """Views of `target`, of few slices each, beyond which interpolating `source` gives only 0."""
+    for start in range(0, len(source.voxels), _SLICES_A_PART):
+        slab = source.cropped(np.s_[start : start + _SLICES_A_PART, :, :])
+        if held := box_around(slab.voxels):
+            reach = slab.grid.cropped(held)
+            reach = reach.derived(np.add(reach.shape, 2), np.eye(3), -1)
+            if target.voxels[box := target.grid.box_covering(reach, margin=1)].size:
+                yield target.cropped(box)
 
 
 def _bands(sources: int, targets: int, step: float, first: float) -> list[_Band]:
@@ -104,7 +117,7 @@ def lattice(shape: tuple[int, ...], matrix: Matrix, device: torch.device) -> Ten
 def moved(places: Tensor, matrix: Matrix) -> Tensor:
     """`matrix` applied to a (..., 3) tensor of indices."""
     affine = places.new_tensor(matrix[:3])
-    return places @ affine[:, :3].T + affine[:, 3]
+    return (places @ affine[:, :3].T).add_(affine[:, 3])
 
 
 def sample_linear(voxels: Tensor, places: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from phnet.errors import PHNetError
 from phnet.naming import find_organ
 from phnet.organs import Organ
 from phnet.volume.grid import Box, Grid, box_around
+from phnet.volume.labels import boxes_of, values_in
 from phnet.volume.volume import Volume
 
 
@@ -84,24 +85,12 @@ class Segmentation(Volume):
 
     def boxes(self) -> dict[int, Box]:
         """The smallest box around each label that has a voxel."""
-        from scipy import ndimage
-
-        around = box_around(self.voxels) or (slice(0, 1),) * 3
-        return {
-            label: tuple(
-                slice(a.start + b.start, a.start + b.stop) for a, b in zip(around, box, strict=True)
-            )
-            for label, box in enumerate(ndimage.find_objects(self.voxels[around]), 1)
-            if box
-        }
+        return boxes_of(self.voxels)
 
     def found(self) -> tuple[Organ, ...]:
         """The organs that have at least one voxel."""
-        counts = np.zeros(256, np.int64)
-        for plane in self.voxels:
-            if plane.max(initial=0):
-                counts += np.bincount(plane[plane != 0], minlength=256)
-        return tuple(organ for organ in self.organs if counts[organ.label])
+        labels = values_in(self.voxels)
+        return tuple(organ for organ in self.organs if organ.label in labels)
 
     def summary(self) -> str:
         """A sentence or two on what was found, and what was not."""

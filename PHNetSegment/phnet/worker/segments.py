@@ -9,7 +9,8 @@ import numpy as np
 
 from phnet.correction import Click
 from phnet.organs import Organ
-from phnet.volume import Grid, Segmentation, Volume, box_around
+from phnet.volume import Grid, Segmentation, Volume
+from phnet.volume.labels import mask_of
 from phnet.worker.lattices import part_on
 
 
@@ -37,19 +38,6 @@ class Segment:
             return False
         index = index_in(layers[self.layer].grid, click)
         return index is not None and bool(layers[self.layer].voxels[index] == self.value)
-
-
-def mask_of(layer: Volume, values: Sequence[int]) -> Volume | None:
-    """A layer's voxels that have these values, in the smallest box, or None if there are none."""
-    if not values:
-        return None
-    mask = np.empty(layer.voxels.shape, bool)
-    for labels, plane in zip(layer.voxels, mask, strict=True):  # a slice stays in the cache
-        np.equal(labels, values[0], out=plane)
-        for value in values[1:]:
-            plane |= labels == value
-    box = box_around(mask)
-    return Volume(mask, layer.ijk_to_ras).cropped(box) if box else None
 
 
 def index_in(grid: Grid, click: Click) -> tuple[int, ...] | None:

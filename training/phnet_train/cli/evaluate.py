@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+import phnet
 from phnet.cli.running import Device, DeviceOption, Overwrite, new_app
 from phnet.errors import PHNetError
 from phnet.files import check_target
@@ -41,7 +42,6 @@ def evaluate(
     if card and not record:
         raise PHNetError("--card goes with --record.")
     from phnet.model.catalogue import find_model
-    from phnet.model.file import load_model, save_model
     from phnet_train import cards, evaluation, report
     from phnet_train.data.dataset import open_dataset
 
@@ -56,7 +56,7 @@ def evaluate(
         )
     else:
         cases = data.cases("Ts") or data.cases("Tr")
-    models = [load_model(name) for name in model or []]
+    models = [phnet.load_model(name) for name in model or []]
     if masks:
         result_for = evaluation.from_folder(masks, data, cases)
     else:
@@ -64,6 +64,8 @@ def evaluate(
     scores = evaluation.score(result_for, data, cases, tolerance)
     typer.echo(report.write_report(scores, output, tolerance))
     if record and model:
+        from phnet.model.file import save_model
+
         measured_on = f"{len(cases)} {'held-out' if fold is None else 'validation'} scans"
         measured = evaluation.with_accuracy(models[0], scores, measured_on)
         save_model(cards.with_texts(measured, texts), find_model(model[0]))

@@ -9,6 +9,7 @@ from typer import Option
 import phnet
 from phnet.cli.running import Device, DeviceOption, new_app
 from phnet.errors import PHNetError
+from phnet.startup import importing
 from phnet_train.cli import options
 
 app = new_app()
@@ -44,12 +45,13 @@ def train(
         raise PHNetError("Give --fold or --cross-validate, not both.")
     if start and (network or preset):
         raise PHNetError("--from keeps its model's network, so it takes no --network or --preset.")
-    budget = options.budget_of(minutes, steps)
-    from phnet.inference.device import choose_device
-    from phnet_train import cross_validation, run, team
-    from phnet_train.data.dataset import open_dataset
-    from phnet_train.plan import read_changes
-    from phnet_train.request import Request
+    with importing():
+        budget = options.budget_of(minutes, steps)
+        from phnet.inference.device import choose_device
+        from phnet_train import cross_validation, run, team
+        from phnet_train.data.dataset import open_dataset
+        from phnet_train.plan import read_changes
+        from phnet_train.request import Request
 
     request = Request(
         open_dataset(dataset),

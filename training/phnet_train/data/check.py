@@ -8,12 +8,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 from phnet.errors import PHNetError
 from phnet.inference.suitability import require_hounsfield_units, require_numbers, require_overlap
 from phnet.schema import parse
-from phnet.volume import Float3, Volume
+from phnet.volume import NOWHERE, Float3, Volume
+from phnet.volume.pieces import pieces_of
 from phnet_train.data.cache import Cache
 from phnet_train.data.case import Case, Labelled, fingerprint
 from phnet_train.data.channels import looks_like_ct, looks_like_labels
@@ -73,12 +73,12 @@ def _facts(digest: str, case: Labelled, dataset: Dataset) -> Facts:
         and any(map(looks_like_labels, (case.scan, *case.channels)))
     ):
         raise PHNetError("One of its scans looks like a label map. Move that file elsewhere.")
-    grid, boxes = case.scan.grid, ndimage.find_objects(case.mask.voxels, 255)
+    grid, boxes = case.scan.grid, case.mask.boxes()
     contours, samples = [], [np.zeros(0)]
     for organ in (o for o in dataset.organs if o.name not in case.uncontoured):
-        box = boxes[organ.label - 1] or (slice(0),) * 3
+        box = boxes.get(organ.label, NOWHERE)
         mask = case.mask.voxels[box] == organ.label
-        sizes = np.sort(np.bincount(ndimage.label(mask, np.ones((3, 3, 3)))[0][mask])[1:])[::-1]
+        sizes = np.sort(np.bincount(pieces_of(mask))[1:])[::-1]
         pieces = [*sizes[:1], *sizes[1:_MOST_PIECES][sizes[1:_MOST_PIECES] >= _SPECK_VOXELS]]
         volumes = tuple(float(size * grid.voxel_ml) for size in pieces)
         left, right = box[2].indices(grid.shape[2])[:2]

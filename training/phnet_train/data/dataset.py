@@ -85,7 +85,8 @@ class Dataset:
         for case in cases:
             for path in case.paths:
                 try:
-                    digest.update(path.read_bytes())
+                    with path.open("rb") as file:
+                        hashlib.file_digest(file, lambda: digest)
                 except OSError as error:
                     raise PHNetError(f"Cannot read {path}: {error.strerror}.") from error
             if not self.label_maps:

@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-import torch
-
 from phnet.errors import PHNetError, WriteError
 from phnet_train.data.case import Case
 
@@ -19,6 +17,7 @@ def for_each(
     work: Callable[[Case], T], cases: Sequence[Case], known_faults: Sequence[str] = ()
 ) -> dict[Case, T]:
     """Work on several cases at a time, and raise all their faults together."""
+    import torch  # which knows how many cores are ours. Scoring masks does without it.
 
     def attempt(case: Case) -> T | PHNetError:
         try:

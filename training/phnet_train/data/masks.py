@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from phnet.errors import PHNetError
 from phnet.io import read_layers, read_volume
 from phnet.organs import Organ, name_key
-from phnet.volume import Box, Segmentation, Volume, box_around
+from phnet.volume import NOWHERE, Box, Segmentation, Volume, box_around
+from phnet.volume.labels import values_in
 from phnet_train.data.case import Case, Labelled, holds_segments, stem
 from phnet_train.data.declared import Declared
 from phnet_train.data.names import organ_name
@@ -25,10 +26,10 @@ def read_label_map(path: Path, scan: Volume, declared: Declared) -> Labelled:
     if declared.ignore_label is not None:
         ignored = voxels == declared.ignore_label
         voxels = np.where(ignored, 0, voxels)
-    values = np.unique(voxels[voxels != 0])
+    values = values_in(voxels)
     if (undeclared := np.setdiff1d(values, [organ.label for organ in declared.organs])).size:
         raise PHNetError(f"{path} holds labels that name no organ: {undeclared[:10].tolist()}.")
-    mask = Segmentation(voxels.astype(np.uint8), scan.ijk_to_ras, declared.organs)
+    mask = Segmentation(voxels.astype(np.uint8, copy=False), scan.ijk_to_ras, declared.organs)
     lacking = (organ.name for organ in declared.organs if organ.label not in values)
     return Labelled(scan, (), mask, frozenset(lacking if declared.partial_labels else ()), ignored)
 
@@ -45,11 +46,10 @@ def read_named(case: Case, scan: Volume, organs: tuple[Organ, ...], declared: De
         if not holds_segments(path) and not wanted(stem(path)):
             continue
         try:
-            for name, mask in _masks_in(path, scan):
+            for name, box, mask in _masks_in(path, scan):
                 if organ := wanted(name):
                     uncontoured.discard(organ.name)
-                    if box := box_around(mask):
-                        pieces.append((organ, box, mask[box].copy()))
+                    pieces.append((organ, box, mask))
         except PHNetError as error:
             faults.append(str(error))
     if faults:
@@ -61,26 +61,29 @@ def read_named(case: Case, scan: Volume, organs: tuple[Organ, ...], declared: De
 def _paint(pieces: list[tuple[Organ, Box, Mask]], on: Segmentation) -> tuple[tuple[str, str], ...]:
     names, overlaps = {organ.label: organ.name for organ in on.organs}, set()
     for organ, box, mask in sorted(pieces, key=lambda piece: -np.count_nonzero(piece[2])):
-        beneath = np.flatnonzero(np.bincount(on.voxels[box][mask])).tolist()
-        overlaps |= {(organ.name, names[n]) for n in beneath if n not in (0, organ.label)}
-        on.voxels[box][mask] = organ.label
+        beneath = values_in(on.voxels[box] * mask).tolist()
+        overlaps |= {(organ.name, names[n]) for n in beneath if n != organ.label}
+        np.copyto(on.voxels[box], np.uint8(organ.label), where=mask)
     return tuple(sorted(overlaps))
 
 
-def _masks_in(path: Path, scan: Volume) -> Iterator[tuple[str, Mask]]:
+def _masks_in(path: Path, scan: Volume) -> Iterator[tuple[str, Box, Mask]]:
     if not holds_segments(path):
         voxels = _on_scan(path, scan)
-        mask = voxels != 0
-        if (values := np.unique(voxels[mask])).size > 1 or np.isnan(values).any():
+        box = box_around(voxels) or NOWHERE
+        if (values := values_in(voxels[box])).size > 1 or np.isnan(values).any():
             raise PHNetError(f"{path} must be one organ's mask, but holds {values[:4].tolist()}.")
-        yield stem(path), mask
+        yield stem(path), box, voxels[box] != 0
         return
     for layer in read_layers(path, unique_names=False):
         try:
-            voxels = layer.on(scan.grid).voxels
+            layer = layer.on(scan.grid)
         except PHNetError as error:
             raise PHNetError(f"{path}: {error}") from error
-        yield from ((organ.name, voxels == organ.label) for organ in layer.organs)
+        boxes = layer.boxes()
+        for organ in layer.organs:
+            box = boxes.get(organ.label, NOWHERE)
+            yield organ.name, box, layer.voxels[box] == organ.label
 
 
 def _on_scan(path: Path, scan: Volume) -> NDArray[np.generic]:

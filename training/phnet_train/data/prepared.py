@@ -14,12 +14,12 @@ import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from safetensors import safe_open
-from scipy import ndimage
 from torch import Tensor
 
 from phnet.inference.prepare import prepare
 from phnet.model.description import Recipe
 from phnet.volume import Grid, box_around
+from phnet.volume.pieces import pieces_of
 from phnet_train.batch import IGNORED
 from phnet_train.data.case import Labelled
 
@@ -95,7 +95,7 @@ def write_prepared(case: Labelled, recipe: Recipe, path: Path) -> None:
 
 def _spread(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
     """Some of a mask's voxels. A piece's share goes by its width, so small lesions get theirs."""
-    pieces = ndimage.label(mask, np.ones((3, 3, 3)))[0][mask]
+    pieces = pieces_of(mask)
     weights = np.cumsum(np.bincount(pieces)[pieces] ** (-2 / 3))
     chosen = np.searchsorted(weights, (np.arange(PLACES) + 0.5) / PLACES * weights[-1])
     return np.column_stack(np.unravel_index(np.flatnonzero(mask)[chosen], mask.shape))
