@@ -94,6 +94,11 @@ def rows_of(script: str, *arguments: object) -> dict[str, Row]:
     return {row.feature: row for row in rows}
 
 
+def random_models_in(folder: Path) -> dict[str, Path]:
+    """What `random_models.py` left there, by the names of their rows."""
+    return {file.stem.replace("_", " "): file for file in sorted(folder.glob("*.safetensors"))}
+
+
 def verdict(targets: dict[str, bool]) -> int:
     """Print which targets are met, and return the exit status."""
     print()

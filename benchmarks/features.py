@@ -22,8 +22,7 @@ def measure(source: Path, size: str, folder: Path) -> dict[tuple[str, str], Row]
     run_python(HERE / "sized_scan.py", source, folder / "scan.nii.gz", SIZES[size])
     in_python = rows_of("features_python.py", folder)
     in_the_panel = [
-        _beside(row, in_python) if row.beside in in_python else row
-        for row in rows_of("features_panel.py", folder).values()
+        _beside(row, in_python) for row in rows_of("features_panel.py", folder).values()
     ]
     interfaces = {
         "Python": list(in_python.values()),
@@ -35,10 +34,11 @@ def measure(source: Path, size: str, folder: Path) -> dict[tuple[str, str], Row]
 
 
 def _beside(row: Row, in_python: dict[str, Row]) -> Row:
-    """A row of the panel's that names a row of Python's is set beside that."""
-    return replace(
-        row, beside=f"Python: {row.beside}", beside_seconds=in_python[row.beside].seconds
-    )
+    """A row of the panel's that brings no time to be set beside names a sum of Python's rows."""
+    if row.beside_seconds or not row.beside:
+        return row
+    seconds = sum(in_python[name].seconds for name in row.beside.split(" + "))
+    return replace(row, beside=f"Python: {row.beside}", beside_seconds=seconds)
 
 
 def _cell(row: Row) -> str:

@@ -17,11 +17,12 @@ import psutil
 from scipy import ndimage
 
 import host
-from costs import Cost, cost_of, middle, report, run_here, run_python
+from costs import Cost, cost_of, middle, random_models_in, report, run_here, run_python, typical
 from host import pythonqt
 from host.slice_view import SliceView
 from phnet.volume import Volume, box_around
 from PHNetSegmentLib.nodes import LABELMAP, voxels_of
+from PHNetSegmentLib.segments import by_id
 
 SEGMENT = "Segment: abdomen, with doubt"
 CLICKS, TUNING_MINUTES = 9, 0.05
@@ -81,12 +82,28 @@ def clicks_on(node: Any, count: int) -> Iterator[tuple[str, list[float], bool]]:
         yield segment.GetName(), (mask.grid.index_to_ras @ (*index, 1))[:3].tolist(), add
 
 
-def time_headneck(window: Window) -> None:
-    models, first, name = window.panel.models, window.panel.models.path, "Segment: headneck"
-    models.choose(first.with_stem("headneck"))
-    window.do(name, window.panel.ui.segmentButton.click)
-    window.report(name, name)
+def time_other_models(window: Window, folder: Path) -> None:
+    models, first = window.panel.models, window.panel.models.path
+    others = {"headneck": first.with_stem("headneck"), **random_models_in(folder.parent)}
+    for name, file in others.items():
+        models.choose(file)
+        window.do(feature := f"Segment: {name}", window.panel.ui.segmentButton.click)
+        window.report(feature, feature)
     models.choose(first)
+
+
+def time_measuring(window: Window, node: Any) -> None:
+    logic = window.panel.logic
+
+    def measure_afresh() -> None:
+        for segment in by_id(node).values():
+            segment.GetRepresentation(LABELMAP).Modified()
+        logic.measure(node)
+
+    report(
+        "Measure", typical(lambda: run_here(measure_afresh, [logic.worker.process.pid])), "Measure"
+    )
+    host.settle(window.panel)
 
 
 def time_clicks(window: Window, node: Any) -> None:
@@ -122,13 +139,13 @@ def time_files(window: Window, node: Any, folder: Path) -> None:
         ui.formatSelector.currentIndex = ui.formatSelector.findData(format)
         pythonqt.QFileDialog.answer = str(folder / f"export {ui.formatSelector.currentIndex}")
         window.do(f"Export {format}, with its table", ui.exportButton.click)
-        window.report(f"Export {format}, with its table", f"Write {format}")
+        window.report(f"Export {format}, with its table", f"Write {format} + Measure")
     for row in panel.organs.rows:
         panel.logic.markDone(node, row.id)
     host.settle(panel)
     pythonqt.QFileDialog.answer = str(folder / "saved")
     window.do("Save as training case", ui.saveButton.click)
-    window.report("Save as training case", "Read nii.gz")
+    window.report("Save as training case", "Read nii.gz + Write organs")
 
 
 def time_fine_tuning(window: Window, folder: Path) -> None:
@@ -144,9 +161,8 @@ def time_fine_tuning(window: Window, folder: Path) -> None:
     if not (logic.fineTuning.result and logic.fineTuning.result.held_back):
         raise RuntimeError(f"Fine-tuning compared nothing: {job.summary}")
     cost = Cost(time.perf_counter() - started, peak_gb)
-    report(
-        f"Fine-tune for {60 * TUNING_MINUTES:.0f} s, and compare", cost, "Check a set of two cases"
-    )
+    needed = "Check a set of two cases + Segment: abdomen + Segment: abdomen"  # the old and the new
+    report(f"Fine-tune for {60 * TUNING_MINUTES:.0f} s, and compare", cost, needed)
 
 
 def time_segment(window: Window, rounds: int) -> None:
@@ -158,9 +174,10 @@ def time_segment(window: Window, rounds: int) -> None:
 def time_everything(window: Window, folder: Path) -> None:
     torch = run_python("-c", "import torch")
     report("Open, until the worker is ready", window.opening, "importing torch", torch.seconds)
-    time_headneck(window)
+    time_other_models(window, folder)
     time_segment(window, rounds=1)
     node = window.panel.ui.segmentationSelector.currentNode()
+    time_measuring(window, node)
     time_clicks(window, node)
     time_files(window, node, folder)
     report("The window's longest pause in these", Cost(window.longest_pause, 0))

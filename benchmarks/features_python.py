@@ -18,9 +18,10 @@ import torch
 
 import phnet
 from as_dicom import write_series
-from costs import cost_of, report
+from costs import cost_of, random_models_in, report
 from floors import cost_and_flop_seconds, seconds_to_read
 from phnet.io import WRITERS, write_volume
+from phnet.model.catalogue import find_model
 from phnet.volume import Segmentation, Volume, box_around
 from phnet_train.data.check import check
 from phnet_train.data.dataset import open_dataset
@@ -57,7 +58,6 @@ def time_readers(folder: Path) -> None:
             beside_a_peer("Read nii.gz", read, "SimpleITK", partial(sitk.ReadImage, path))
         else:
             report(f"Read {ending}", cost_of(read), "its bytes", seconds_to_read(path))
-            path.unlink()
 
     def by_itk() -> object:
         return sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder / "dicom")))
@@ -67,12 +67,14 @@ def time_readers(folder: Path) -> None:
 
 def time_networks(scan: Volume, folder: Path) -> None:
     abdomen = phnet.load_model()
-    files = sorted(folder.parent.glob("*.safetensors"))
+    files = random_models_in(folder.parent)
+    bundled = find_model("abdomen")
+    report("Load a model", cost_of(phnet.load_model), "its bytes", seconds_to_read(bundled))
     for name, model in {
         "abdomen": abdomen,
         "headneck": phnet.load_model("headneck"),
         "an ensemble of two": [abdomen, abdomen],
-        **{file.stem.replace("_", " "): phnet.load_model(file) for file in files},
+        **{name: phnet.load_model(file) for name, file in files.items()},
     }.items():
         beside_its_flops(f"Segment: {name}", partial(phnet.segment, scan, model))  # type: ignore[arg-type]
     beside_its_flops(
