@@ -17,8 +17,8 @@ from scipy.spatial.transform import Rotation
 import phnet
 from costs import verdict
 from phnet.volume import Grid, Segmentation, Volume
+from phnet.volume.lattices import moved_to
 from phnet.volume.resample import resample, rotate
-from phnet.worker.lattices import moved_to
 from phnet_train.data.dataset import open_dataset
 from phnet_train.metrics import compare
 

@@ -145,7 +145,7 @@ def time_files(window: Window, node: Any, folder: Path) -> None:
     host.settle(panel)
     pythonqt.QFileDialog.answer = str(folder / "saved")
     window.do("Save as training case", ui.saveButton.click)
-    window.report("Save as training case", "Read nii.gz + Write organs")
+    window.report("Save as training case", "Write a scan + Write organs")
 
 
 def time_fine_tuning(window: Window, folder: Path) -> None:

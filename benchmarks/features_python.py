@@ -83,8 +83,8 @@ def time_networks(scan: Volume, folder: Path) -> None:
 
 
 def time_writers(scan: Volume, result: Segmentation, folder: Path) -> None:
-    def by_nibabel(path: Path) -> None:
-        nibabel.Nifti1Image(result.voxels.T, result.ijk_to_ras).to_filename(path)
+    def by_nibabel(path: Path, volume: Volume = result) -> None:
+        nibabel.Nifti1Image(volume.voxels.T, volume.ijk_to_ras).to_filename(path)
 
     def by_itk(path: Path) -> None:
         sitk.WriteImage(sitk.GetImageFromArray(result.voxels), path, True)
@@ -100,6 +100,10 @@ def time_writers(scan: Volume, result: Segmentation, folder: Path) -> None:
             beside_a_peer(f"Write {format}", write, "SimpleITK", partial(by_itk, theirs))
         else:
             beside_a_peer(f"Write {format}", write, "a copy of the labels", result.voxels.copy)
+    save = partial(write_volume, scan, folder / "copy.nii.gz", overwrite=True)
+    beside_a_peer(
+        "Write a scan", save, "nibabel", partial(by_nibabel, folder / "copy.nii.gz", scan)
+    )
     path = folder / "result.seg.nrrd"
     read = partial(phnet.read_layers, path)
     beside_a_peer("Read seg.nrrd", read, "SimpleITK", partial(sitk.ReadImage, path))

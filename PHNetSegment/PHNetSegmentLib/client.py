@@ -37,9 +37,9 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            pipesize=1 << 20,  # on Linux, a scan passes in half the time
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
+        _widen(self.process)
         self._requests: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         self._replies: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self._writer = threading.Thread(target=self._write, daemon=True)
@@ -83,3 +83,13 @@ class Worker:
             log.seek(0)
             details = log.read()[-4000:].decode(errors="replace")
         self._replies.put(Message("ended", 0, {"status": status, "details": details}))
+
+
+def _widen(process: subprocess.Popen[bytes]) -> None:
+    """On Linux, a scan passes wide pipes in half the time. A user's quota may forbid them."""
+    if sys.platform == "linux":
+        import fcntl
+
+        for pipe in filter(None, (process.stdin, process.stdout)):
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)

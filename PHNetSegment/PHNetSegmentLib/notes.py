@@ -25,7 +25,6 @@ _ORGANS = "PHNetSegment.Organs"  # of the node: [[label, name, [r, g, b], termin
 _PLACES = "PHNetSegment.DoubtfulPlaces"  # of the node: [[organ, i, j, k], ...], the next one first
 _SAVED = "PHNetSegment.SavedOrgans"  # of the node: the names in its last training case
 _CLICKS = "PHNetSegment.Clicks"  # of a segment: [[r, a, s, add], ...]
-CUT_TAG = "PHNetSegment.CutByRegion"  # of a segment, and of a node that was made in a region
 
 
 def organs_sought(node: Node) -> list[Organ]:

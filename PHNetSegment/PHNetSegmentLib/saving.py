@@ -10,7 +10,7 @@ from pathlib import Path
 
 from phnet.errors import PHNetError
 from phnet.files import check_target
-from phnet.organs import organ_named
+from phnet.organs import CUT_TAG, organ_named
 from phnet.worker.messages import Message
 from PHNetSegmentLib import notes, placement, preferences, scene, segmenting, segments, volumes
 from PHNetSegmentLib.jobs import Job, Runner
@@ -33,7 +33,7 @@ def start(
     check_target(folder, overwrite=True, folder=True)
     placement.check_made_on(node, volume_node)
     placement.check_in_place(node, volume_node)
-    if cut := [one.GetName() for one in done.values() if one.HasTag(notes.CUT_TAG)]:
+    if cut := [one.GetName() for one in done.values() if one.HasTag(CUT_TAG)]:
         raise PHNetError(
             f"The region leaves out some or all of {', '.join(cut)}, which a model would learn as "
             "the truth. Untick Done there, or segment the whole scan."

@@ -7,7 +7,7 @@ from collections.abc import Container, Sequence
 import slicer
 
 from phnet.errors import PHNetError
-from phnet.organs import MODEL_TAG, Organ
+from phnet.organs import CUT_TAG, MODEL_TAG, Organ
 from phnet.volume import Segmentation
 from PHNetSegmentLib import notes, surfaces, volumes
 from PHNetSegmentLib.nodes import LABELMAP, Node, fill, is_present, oriented_image, ras_bounds
@@ -76,7 +76,7 @@ def add_segmentation(
                 segment = new_segment(organ)
                 segment.AddRepresentation(LABELMAP, labelmap)
                 if organ.label in result.cut:
-                    segment.SetTag(notes.CUT_TAG, "1")
+                    segment.SetTag(CUT_TAG, "1")
                 segments.AddSegment(segment, organ.name)
     show_alone(node, segmentations_of(volume_node))
     return node

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from phnet.errors import PHNetError
-from phnet.organs import Organ
+from phnet.organs import CUT_TAG, Organ
 from phnet.schema import parse
 from phnet.volume import Segmentation, Volume
 from phnet.worker.messages import Message
-from PHNetSegmentLib import doubt, notes, scene, volumes
+from PHNetSegmentLib import doubt, scene, volumes
 from PHNetSegmentLib.jobs import Job, Runner
 from PHNetSegmentLib.nodes import Node, is_present, ras_bounds
 
@@ -42,7 +42,7 @@ def start(
             result = Segmentation(labels.voxels, labels.ijk_to_ras, sought, cut=cut)
             job.node = scene.add_segmentation(result, answer["found"], volume_node, name_of(model))
             if region:
-                job.node.SetAttribute(notes.CUT_TAG, "1")
+                job.node.SetAttribute(CUT_TAG, "1")
             doubt.note_places(job.node, answer["places"], volume_node)
             doubt.add_overlay(job.node, unsure, volume_node)
         return f"{answer['summary']} It took {time.monotonic() - started:.1f} s."

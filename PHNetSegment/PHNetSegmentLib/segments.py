@@ -8,7 +8,7 @@ from typing import Any
 
 from phnet.errors import PHNetError
 from phnet.io.export import distinct
-from phnet.organs import MODEL_TAG, Organ, side_in
+from phnet.organs import CUT_TAG, MODEL_TAG, Organ
 from phnet.volume import Volume
 from phnet.worker.segments import Segment
 from PHNetSegmentLib import notes, placement, scene, volumes
@@ -56,7 +56,7 @@ def snapshot(node: Node, volume_node: Node, ids: Sequence[str] | None = None) ->
                 segment.GetLabelValue(),
                 done=notes.is_done(segment),
                 own=not segment.HasTag(MODEL_TAG),
-                cut=segment.HasTag(notes.CUT_TAG),
+                cut=segment.HasTag(CUT_TAG),
                 clicks=tuple(notes.clicks(segment)),
             )
         )
@@ -94,8 +94,7 @@ def as_organs(segments: list[Node]) -> list[Organ]:
         label = wishes[n] if owners.get(wishes[n]) == n else next(free)
         organ = Organ(label, name, (r, g, b))
         organ = organ.with_terminology(notes.tag(segment, "TerminologyEntry"))
-        if organ.side and side_in(name) not in (None, organ.side):
-            raise PHNetError(f"The terminology of {name} says {organ.side}. Make the two agree.")
+        organ.check_side()
         organs.append(organ)
     return organs
 
@@ -117,8 +116,8 @@ def get_or_add(node: Node, name: str) -> tuple[str, Node]:
     for organ in not_found(node):
         if organ.name == name:
             segmentation.AddSegment(segment := scene.new_segment(organ), name)
-            if node.GetAttribute(notes.CUT_TAG):  # it may well lie outside the region
-                segment.SetTag(notes.CUT_TAG, "1")
+            if node.GetAttribute(CUT_TAG):  # it may well lie outside the region
+                segment.SetTag(CUT_TAG, "1")
     key = name if segmentation.GetSegment(name) else segmentation.GetSegmentIdBySegmentName(name)
     if not key:
         raise PHNetError(f"{node.GetName()} has no segment {name}.")

@@ -9,7 +9,7 @@ import numpy as np
 import slicer
 import vtk
 
-from phnet.volume import Volume, box_around
+from phnet.volume.labels import mask_of
 from PHNetSegmentLib.nodes import (
     LABELMAP,
     SURFACE,
@@ -89,9 +89,8 @@ class Surfaces:
 def _surface(segment: Node, segmentation: Node) -> Node:
     """By Slicer's own converter and the segmentation's settings, from the segment's box alone."""
     layer = voxels_of(segment.GetRepresentation(LABELMAP))
-    if not layer or not (box := box_around(mask := layer.voxels == segment.GetLabelValue(), 1)):
+    if not layer or not (coarse := mask_of(layer, [segment.GetLabelValue()], margin=1)):
         return vtk.vtkPolyData()
-    coarse = Volume(mask, layer.ijk_to_ras).cropped(box)
     while coarse.voxels.size > _MOST_VOXELS:
         finest = coarse.grid.spacing_mm.argmin()
         coarse = coarse.cropped(tuple(slice(None, None, 1 + (a == finest)) for a in range(3)))

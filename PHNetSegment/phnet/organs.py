@@ -6,7 +6,10 @@ import colorsys
 import re
 import unicodedata
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
+
+from phnet.errors import PHNetError
 
 Colour = tuple[int, int, int]
 Side = Literal["left", "right"]
@@ -30,6 +33,7 @@ SIDES: dict[Side, Code] = {"left": Code("7771000", "Left"), "right": Code("24028
 ANATOMY, TISSUE = Code("123037004", "Anatomical Structure"), Code("85756007", "Tissue")
 LARGE_PIECE = 0.2  # of an organ's largest
 MODEL_TAG = "PHNetSegment.Model"  # in Slicer, of a segment that a model made
+CUT_TAG = "PHNetSegment.CutByRegion"  # of a segment, and of a node that was made in a region
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,13 @@ class Organ:
             f"Segmentation category and type - DICOM master list~{own_text}"
             f"~Anatomic codes - DICOM master list~{place_text}"
         )
+
+    def check_side(self) -> None:
+        """A segment that is renamed to the other side keeps its old terminology."""
+        if self.side and side_in(self.name) not in (None, self.side):
+            raise PHNetError(
+                f"The terminology of {self.name} says {self.side}. Make the two agree."
+            )
 
     def with_terminology(self, tag: str) -> Organ:
         """This organ with the SNOMED CT codes of a `TerminologyEntry` tag."""
@@ -129,6 +140,7 @@ def name_words(name: str) -> list[str]:
     return sorted(words, key=lambda word: word in SIDES)
 
 
+@lru_cache(4096)
 def name_key(name: str) -> str:
     """The same for "Left Kidney" and "kidney_left", and for "gall bladder" and "Gallbladder"."""
     return "".join(name_words(name))

@@ -15,6 +15,7 @@ from phantoms import BALLS, phantom, ras_of_voxels, save_nifti, stored_as, thres
 from phnet import PHNetError, Volume, measure, segment, segment_with_doubt
 from phnet.cli.main import main
 from phnet.inference import pipeline, run
+from phnet.inference.doubt import Doubt
 from phnet.volume import Region
 
 OBLIQUE = Rotation.from_euler("xyz", (25, -15, 40), degrees=True).as_matrix()
@@ -227,3 +228,13 @@ def test_all_air_has_no_doubt(model):
     assert (doubt.places, doubt.on(air.grid).voxels.max()) == ((), 0)
     with pytest.raises(PHNetError, match="No organ is chosen"):
         segment(air, model, organs=[])
+
+
+def test_doubt_on_a_tilted_scan_has_no_seams():
+    """A slope, which linear interpolation keeps, and long enough to be done in several parts."""
+    coarse = Volume(np.zeros((100, 40, 40), np.uint8), np.diag([2, 2, 2, 1]))
+    coarse.voxels[:] = np.arange(100)[:, None, None] * 2 + 20
+    scan = phantom((24, 24, 150), (1, 1, 1), Rotation.from_euler("x", 12, degrees=True).as_matrix())
+    scan.ijk_to_ras[:3, 3] += 40, 40, 100
+    expected = ras_of_voxels(scan)[..., 2] + 20
+    assert np.abs(Doubt(coarse, ()).on(scan.grid).voxels - expected).max() < 0.51

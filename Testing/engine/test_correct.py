@@ -174,7 +174,7 @@ def test_a_real_spleen_comes_back_and_clipping_changes_nothing(sample, sample_re
     ("organ", "clicks", "message"),
     [
         ("liver", {}, "at least one click"),
-        ("liver", {"add": [(500, 0, 0)]}, "500,0,0 is outside the scan, which spans R -60 to 60"),
+        ("liver", {"add": [(500, 0, 0)]}, "500,0,0 is outside the scan, .* R -60.0 to 60.0, A"),
         ("liver", {"add": [(np.nan, 0, 0)]}, "outside the scan"),
         ("liver", {"add": (1, 2, 3)}, "three numbers"),
         ("liver", {"add": [(1, 2, 3)], "remove": [(1, 2, 3)]}, "both"),
@@ -190,3 +190,14 @@ def test_mistakes_are_named(scan, organ, clicks, message):
 def test_a_segmenter_is_no_corrector():
     with pytest.raises(phnet.PHNetError, match="no corrector"):
         Corrector(phantoms.threshold_model())
+
+
+@given(st.integers(0, 10**6), st.floats(0.5, 9))
+def test_a_mask_looks_the_same_however_it_is_cropped(seed, pixel_mm):
+    random, whole = np.random.default_rng(seed), Volume(np.zeros((40, 60, 60), bool), np.eye(4))
+    starts = random.integers(0, 25, 3)
+    box = tuple(map(slice, starts, starts + random.integers(1, 15, 3)))
+    whole.voxels[box] = True
+    view = whole.grid.derived((4, 8, 8), np.eye(3) * pixel_mm, random.uniform(-20, 30, 3))
+    wide, tight = (sampled(mask, view, continued=False) for mask in (whole, whole.cropped(box)))
+    assert np.allclose(tight, wide, atol=1e-4)

@@ -209,3 +209,13 @@ def test_polygons_enclose_just_the_masks_pixels(seed, share):
 )
 def test_tg263_names(name, expected):
     assert tg263_name(organ_named(name, 1)) == expected
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_name_and_a_code_of_different_sides_are_refused(tmp_path, format):
+    scan = read_volume(save(slices(), tmp_path / "ct"))
+    renamed = ORGANS[0], replace(ORGANS[1], name="kidney_right")
+    with pytest.raises(PHNetError, match="terminology of kidney_right says left"):
+        write_segmentation(
+            replace(hollow_organs(scan), organs=renamed), tmp_path / f"out.{format}", scan=scan
+        )

@@ -237,3 +237,12 @@ def test_scores_that_overflow_give_a_message_and_no_empty_mask():
     model.networks[0].head.weight *= torch.inf
     with pytest.raises(PHNetError, match="not finite"):
         segment(phantom(), model)
+
+
+def test_an_mr_is_z_scored_by_all_its_numbers():
+    voxels = np.random.default_rng(0).normal(np.arange(8)[:, None, None] * 50, 30, (8, 9, 10))
+    voxels[2], voxels[5, :4] = np.nan, np.inf
+    numbers = voxels[np.isfinite(voxels)]
+    expected = np.where(np.isfinite(voxels), (voxels - numbers.mean()) / numbers.std(), 0)
+    prepared = prepare(Volume(voxels, np.eye(4)), Recipe((1, 1, 1), None))
+    assert prepared.voxels[0] == pytest.approx(expected, abs=1e-4)

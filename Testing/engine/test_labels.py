@@ -26,7 +26,7 @@ def label_maps(draw, slices=12):
     return np.flip(voxels.transpose(order), tuple(flips))
 
 
-def plain_box(mask, margin=0):
+def plain_box(mask, margin):
     places = np.argwhere(mask)
     if not places.size:
         return None
@@ -34,7 +34,9 @@ def plain_box(mask, margin=0):
     return tuple(map(slice, np.maximum(starts, 0), np.minimum(stops, mask.shape)))
 
 
-@given(label_maps(), st.integers(0, 2), st.sampled_from([np.int8, np.uint8, bool]))
+@given(
+    label_maps(), st.sampled_from([0, 1, 2, (0, 3, 1)]), st.sampled_from([np.int8, np.uint8, bool])
+)
 def test_the_box_around_a_mask(labels, margin, dtype):
     voxels = labels != 0 if dtype is bool else labels.view(dtype)
     assert box_around(voxels, margin) == plain_box(labels, margin)
@@ -42,7 +44,7 @@ def test_the_box_around_a_mask(labels, margin, dtype):
 
 @given(label_maps())
 def test_each_labels_box(labels):
-    assert boxes_of(labels) == {n: plain_box(labels == n) for n in np.unique(labels) if n}
+    assert boxes_of(labels) == {n: plain_box(labels == n, 0) for n in np.unique(labels) if n}
 
 
 @given(label_maps(), st.sampled_from([1, -1, 0.25]))
@@ -51,14 +53,18 @@ def test_the_values_in_a_map(labels, factor):
     assert values_in(voxels).tolist() == sorted(set(voxels.ravel()) - {0})
 
 
+def test_large_values_stay_exact():
+    assert values_in(np.array([[[0, 2**63 + 1]]], np.uint64)).tolist() == [2**63 + 1]
+
+
 def test_nan_is_a_value():
     assert np.isnan(values_in(np.array([[[0, np.nan, np.nan, 0]]]))).tolist() == [True]
 
 
-@given(label_maps(), st.sampled_from([[], [1], [2, 255]]))
-def test_the_mask_of_some_labels_lies_where_they_do(labels, values):
-    whole, mask = np.isin(labels, values), mask_of(Volume(labels, np.eye(4)), values)
-    if box := plain_box(whole):
+@given(label_maps(), st.sampled_from([[], [1], [2, 255]]), st.integers(0, 2))
+def test_the_mask_of_some_labels_lies_where_they_do(labels, values, margin):
+    whole, mask = np.isin(labels, values), mask_of(Volume(labels, np.eye(4)), values, margin)
+    if box := plain_box(whole, margin):
         assert np.array_equal(mask.voxels, whole[box])
         assert mask.ijk_to_ras[2::-1, 3].tolist() == [side.start for side in box]
     else:

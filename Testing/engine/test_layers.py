@@ -1,5 +1,7 @@
 """Reading segmentations. Slicer's own library writes the files."""
 
+from dataclasses import replace
+
 import nibabel
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from phantoms import AXIS_ORDERS, ORGANS, phantom, save_nifti, stored_as
-from phnet import PHNetError, Segmentation, Volume, read_layers, write_segmentation
+from phnet import PHNetError, Segmentation, Volume, measure, read_layers, write_segmentation
 from phnet.io.seg_nrrd import read_organs
 from phnet.organs import organ_named
 
@@ -185,3 +187,10 @@ def test_relabelling_merges_renumbers_and_drops():
     assert merged.organs == (both,)
     assert np.array_equal(merged.voxels, 9 * (LABELS > 0))
     assert np.array_equal(RESULT.only(["Left Kidney"]).voxels, 200 * (LABELS == 200))
+
+
+def test_an_organ_that_a_region_cut_is_still_cut_in_its_file(tmp_path):
+    write_segmentation(replace(RESULT, cut=frozenset({200})), tmp_path / "a.seg.nrrd")
+    (read,) = read_layers(tmp_path / "a.seg.nrrd")
+    rows = measure(SCAN, read.on(SCAN.grid))
+    assert [(row.organ, row.status) for row in rows] == [("liver", "whole"), ("kidney_left", "cut")]

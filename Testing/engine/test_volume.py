@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from phantoms import AXIS_ORDERS, ORGANS, ras_of_voxels, stored_as
 from phnet import PHNetError, Segmentation, Volume
 from phnet.volume import box_around
-from phnet.volume.resample import resample, rotate, sample_linear, sample_nearest
+from phnet.volume.resample import resample, rotate, sample_linear
 
 SLOPES = np.array([0.3, -0.7, 0.2])
 
@@ -83,14 +83,13 @@ def test_shrinking_averages_stripes_away():
     assert np.abs(small.voxels[..., 1:-1] - 0.5).max() < 0.06  # picking voxels would give 0.5
 
 
-@pytest.mark.parametrize(("sample", "order"), [(sample_nearest, 0), (sample_linear, 1)])
-def test_sampling_agrees_with_scipy(sample, order):
+def test_sampling_agrees_with_scipy():
     rng = np.random.default_rng(0)
     voxels, places = rng.random((5, 6, 7)), rng.uniform(-2, 8, (4, 5, 6, 3))
     expected = ndimage.map_coordinates(
-        voxels, np.moveaxis(places, -1, 0), order=order, mode="grid-constant"
+        voxels, np.moveaxis(places, -1, 0), order=1, mode="grid-constant"
     )
-    assert np.allclose(sample(torch.tensor(voxels), torch.tensor(places)), expected)
+    assert np.allclose(sample_linear(torch.tensor(voxels), torch.tensor(places)), expected)
 
 
 def test_a_box_holds_the_mask_and_stops_at_the_edge():

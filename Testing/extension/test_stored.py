@@ -13,6 +13,7 @@ import host
 from host.pythonqt import cells, press
 from phantoms import ORGANS
 from phnet.correction import Click
+from phnet.organs import CUT_TAG
 from phnet_train.data.dataset import open_dataset
 from PHNetSegmentLib import doubt, notes, segments
 
@@ -41,7 +42,7 @@ def test_a_saved_scene_keeps_its_notes(panel):
         ("liver", (14.83, 28.5, 15)),
         ("liver", (21.5, 17.67, 15)),
     ]
-    assert (node.GetAttribute(notes.CUT_TAG), doubt.is_shown(node)) == ("1", True)
+    assert (node.GetAttribute(CUT_TAG), doubt.is_shown(node)) == ("1", True)
     press(panel.ui.doubtCheck)
     assert not doubt.is_shown(node)
 

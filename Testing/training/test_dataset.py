@@ -2,10 +2,13 @@ import json
 
 import numpy as np
 import pytest
+import SimpleITK
 
 from phantoms import AXIS_ORDERS, save_nifti, stored_as
 from phnet import PHNetError, Volume, read_volume
+from phnet_train.data.check import check
 from phnet_train.data.dataset import open_dataset
+from phnet_train.workplace import working_in
 
 
 def first_mask(folder):
@@ -77,3 +80,15 @@ def test_the_decathlons_layout_gives_the_same_cases(dataset):
     (dataset / "dataset.json").write_text(json.dumps(values))
     assert np.array_equal(first_mask(dataset).voxels, expected.voxels)
     assert first_mask(dataset).organs == expected.organs
+
+
+def test_scans_whose_detached_headers_are_alike_are_told_apart(tmp_path):
+    for case, hu in (("a", 0), ("b", 30)):
+        scan = SimpleITK.GetImageFromArray(np.full((8, 8, 8), hu, np.int16))
+        scan[0, :, :] = -1000
+        (tmp_path / "set" / case / "segmentations").mkdir(parents=True)
+        SimpleITK.WriteImage(scan, tmp_path / "set" / case / "ct.mhd")
+        SimpleITK.WriteImage(scan >= 0, tmp_path / "set" / case / "segmentations/liver.mhd")
+    with working_in(tmp_path / "run") as cache:
+        facts = check(open_dataset(tmp_path / "set"), cache)
+    assert [case.labelled_range for case in facts.values()] == [(0, 0), (30, 30)]

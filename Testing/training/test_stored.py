@@ -1,16 +1,20 @@
 """Files that earlier releases wrote of `format_1/scans`: format N is that of 0.N.0."""
 
+import hashlib
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel
 import numpy as np
 import pytest
+import SimpleITK
 import torch
 
 from phnet import load_model, read_volume, segment
-from phnet_train.checkpoint import Budget, load_checkpoint
+from phnet_train.checkpoint import Budget, load_checkpoint, save_checkpoint
 from phnet_train.cli.train import main
+from phnet_train.data.dataset import open_dataset
 
 HERE = Path(__file__).parent
 
@@ -50,3 +54,18 @@ def test_the_settings_that_format_3_brought_are_kept():
     assert plan.turn_degrees == (15, 5, 5)
     organs = load_model(HERE / "format_3/phnet.safetensors").description.organs
     assert [organ.sure_ml for organ in organs] == [1.96, 0.58]
+
+
+def test_a_run_on_detached_headers_goes_on(command, tmp_path):
+    """Up to 0.3.0, its checkpoint had a digest of the headers alone."""
+    scans = shutil.copytree(HERE / "format_1/scans", tmp_path / "scans")
+    for path in list(scans.glob("imagesTr/*.nii.gz")):
+        SimpleITK.WriteImage(SimpleITK.ReadImage(path), path.with_suffix("").with_suffix(".mhd"))
+        path.unlink()
+    run = shutil.copytree(HERE / "format_3/stopped", tmp_path / "run")
+    state, tensors = load_checkpoint(run / "checkpoint")
+    then = hashlib.sha256(b'{"liver": 5, "kidney_left": 200}')
+    for case in state.split(open_dataset(scans).cases("Tr"))[0]:
+        then.update(b"".join(path.read_bytes() for path in case.paths))
+    save_checkpoint(run / "checkpoint", replace(state, data_digest=then.hexdigest()), tensors)
+    assert command(main, scans, "-o", run, "--resume")[0] == 0

@@ -83,8 +83,9 @@ class RunState:
         names = self.validating
         if names is None:
             names = () if self.fold is None else tuple(c.name for c in cases[self.fold :: FOLDS])
-        training = [case for case in cases if case.name not in names + self.unused]
-        return training, [case for case in cases if case.name in names]
+        validating, left_out = set(names), {*names, *self.unused}
+        training = [case for case in cases if case.name not in left_out]
+        return training, [case for case in cases if case.name in validating]
 
     def stepped(self, loss: float, seconds: float, waited: float) -> RunState:
         """One step later. A point of the loss curve spans a fiftieth of the steps before it."""

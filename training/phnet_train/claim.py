@@ -20,19 +20,22 @@ def claim(request: Request, name: str) -> None:
         "length": request.budget and asdict(request.budget),
         "plan": [request.architecture, request.preset, request.changes or {}],
         "first model": request.start and asdict(request.start.description.card),
-        "data": request.dataset.digest(request.dataset.cases("Tr")),
     }
-    path, text = request.folder / "experiment.json", json.dumps(terms, indent=2, default=str)
+    path, cases = request.folder / "experiment.json", request.dataset.cases("Tr")
     if not path.exists():
         if request.folder.is_dir() and any(request.folder.glob("[!.]*")):
             raise PHNetError(f"{request.folder} is not empty. Choose another folder.")
-        write_text(path, text)
+        terms["data"] = request.dataset.digest(cases)
+        write_text(path, json.dumps(terms, indent=2, default=str))
         return
     try:
         before = json.loads(path.read_bytes())
         if card := before["first model"]:  # a card gains fields from release to release
             before["first model"] = json.loads(json.dumps(asdict(parse(Card, card, "card"))))
-        differing = [key for key, value in json.loads(text).items() if before[key] != value]
+        now = json.loads(json.dumps(terms, default=str))
+        differing = [key for key, value in now.items() if before[key] != value]
+        if not request.dataset.had_digest(cases, before["data"]):
+            differing.append("data")
     except (ValueError, KeyError, TypeError) as error:
         raise PHNetError(f"{path} is damaged: {error}.") from error
     if differing:

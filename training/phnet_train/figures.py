@@ -21,7 +21,7 @@ from phnet.model.file import Model
 from phnet.networks.eptnet import EPTNet
 from phnet.pictures.planes import LegendEntry, Panel, draw_planes, write_planes
 from phnet.volume import Segmentation, Volume, box_around
-from phnet.volume.resample import lattice, sample_nearest
+from phnet.volume.lattices import moved_to
 
 _REFERENCE_COLOUR = (255, 50, 50)
 _MODEL_COLOURS = (70, 150, 255), (70, 220, 90), (255, 220, 60), (240, 120, 255), (70, 230, 230)
@@ -44,7 +44,9 @@ def priority_map(scan: Volume, model: Model, device: torch.device) -> Volume:
 def write_priority(scan: Volume, model: Model, path: Path, device: str) -> None:
     """The priority map, with the model's own outlines to judge it by."""
     priority = priority_map(scan, model, choose_device(device))
-    organs = _on_grid_of(priority, segment(scan, model, device=device))
+    result = segment(scan, model, device=device)
+    coarse = moved_to(result, priority.grid)
+    organs = Segmentation(coarse.voxels, coarse.ijk_to_ras, result.organs)
     low, high = np.percentile(priority.voxels, [1, 99.8])
     heat = colormaps["inferno"]
 
@@ -93,9 +95,3 @@ def draw_outlines(
 
     legend = [LegendEntry(*entry) for entry in zip(["reference", *results], colours, strict=True)]
     return draw_planes(scan.cropped(box), shown.cropped(box), paint, legend)
-
-
-def _on_grid_of(volume: Volume, labels: Segmentation) -> Segmentation:
-    places = lattice(volume.grid.shape, volume.grid.index_to(labels.grid), torch.device("cpu"))
-    voxels = sample_nearest(torch.from_numpy(labels.voxels), places).numpy()
-    return Segmentation(voxels, volume.ijk_to_ras, labels.organs)

@@ -30,8 +30,9 @@ class Muon(Optimizer):
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weight in group["params"]:
-                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                momentum.lerp_(weight.grad, 1 - _MOMENTUM)
+                if not (state := self.state[weight]):
+                    state["momentum"] = torch.zeros_like(weight)
+                momentum = state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
                 nesterov = weight.grad.lerp(momentum, _MOMENTUM)
                 update = orthogonalised(nesterov.flatten(1).to(self.dtype))
                 size = 0.2 * max(update.shape) ** 0.5  # that of AdamW's steps, so one rate serves

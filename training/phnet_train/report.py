@@ -8,6 +8,8 @@ from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 from statistics import fmean, stdev
 
+import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from phnet.errors import PHNetError
@@ -62,11 +64,17 @@ def summarise(scores: list[Score]) -> list[Row]:
 
 
 def _overall(scores: list[Score], cases: list[str], metric: str) -> Estimate:
-    def mean(some: list[Score]) -> float:
-        return _mean(_mean(getattr(a, metric) for a in found) for found in by_organ(some).values())
+    def mean(sums: NDArray[np.float64], counts: NDArray[np.float64]) -> float:
+        return _mean((sums[counts > 0] / counts[counts > 0]).tolist())
 
-    without_each = [mean([score for score in scores if score.case != case]) for case in cases]
-    return Estimate(mean(scores), Estimate.of(without_each).margin * (len(cases) - 1))
+    rows, columns = ({name: n for n, name in enumerate(of)} for of in (cases, by_organ(scores)))
+    each = np.zeros((len(rows), 2, len(columns)))  # a case's sums and counts, by organ
+    for score in scores:
+        if not math.isnan(value := getattr(score.agreement, metric)):
+            each[rows[score.case], :, columns[score.organ]] += value, 1
+    total = each.sum(axis=0)
+    without_each = Estimate.of(mean(*total - own) for own in each)
+    return Estimate(mean(*total), without_each.margin * (len(cases) - 1))
 
 
 def _mean(values: Iterable[float]) -> float:

@@ -89,6 +89,6 @@ class Request:
         if self.budget_for(state.plan) != state.budget and not self.resume:
             length = f"--{state.budget.unit} {state.budget.amount:g}"
             raise PHNetError(f"{begun} {length}. Repeat that, or add --resume to change it.")
-        if self.dataset.digest(state.split(self.dataset.cases("Tr"))[0]) != state.data_digest:
+        if not self.dataset.had_digest(state.split(self.dataset.cases("Tr"))[0], state.data_digest):
             raise PHNetError(f"The training data have changed since {self.folder} was begun.")
         return replace(state, budget=self.budget or state.budget)

@@ -13,7 +13,7 @@ from phnet.correction import Click
 from phnet.correction.corrector import bundled_corrector
 from phnet.correction.view import Request, indices, voxels_at
 from phnet.errors import PHNetError
-from phnet.volume import Box, Grid, Volume, box_around, box_over
+from phnet.volume import Box, Grid, Region, Volume, box_around, box_over
 from phnet.volume.resample import resample
 
 # Gives a volume along the request's axes that is above 0 where the new clicks' word should hold.
@@ -94,11 +94,9 @@ def on_voxels(clicks: Sequence[Click], grid: Grid) -> list[Click]:
         places = indices(clicks, grid)
     for click, place in zip(clicks, places, strict=True):
         if not ((place >= -0.5) & (place <= np.subtract(grid.shape, 0.5))).all():
-            corners = grid.corners_in(Grid(grid.shape, np.eye(4)))[:, ::-1]
-            spans = zip("RAS", corners.min(axis=0), corners.max(axis=0), strict=True)
             raise PHNetError(
                 f"The click at {','.join(f'{mm:g}' for mm in click.ras)} is outside the scan, "
-                f"which spans {', '.join(f'{n} {a:.0f} to {b:.0f}' for n, a, b in spans)} mm."
+                f"which spans {Region.around(grid)} mm."
             )
     return [
         click_at(voxel, grid, click.add)

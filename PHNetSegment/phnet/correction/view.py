@@ -25,6 +25,7 @@ ZOOM = 1.6  # from one view to the next wider one
 
 _SOFT_TISSUE_HU = (-125.0, 275.0)
 _FINEST_MM_AT_MOST = 1.25
+_Ints = NDArray[np.int_]
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,10 +146,15 @@ def sampled(
     ratios = np.linalg.norm(grid.index_to(volume.grid)[:3, :3], axis=1) + 0.0123
     strides = np.maximum(ratios // 2, 1).astype(int)
     pools = np.maximum((ratios / strides).round(), 1).astype(int)
-    corners, last = grid.corners_in(volume.grid) + 0.0123, np.subtract(volume.grid.shape, 1)
-    starts = np.clip(corners.min(axis=0) - pools * strides, 0, last).astype(int)
-    stops = np.clip(corners.max(axis=0) + 2 * pools * strides, 1, last + 1).astype(int)
-    part = volume.cropped(tuple(map(slice, starts, stops, strides)))
+    corners, cells = grid.corners_in(volume.grid) + 0.0123, pools * strides
+    starts = np.floor(corners.min(axis=0) - cells).astype(int)
+    stops = np.floor(corners.max(axis=0) + 2 * cells).astype(int)
+    if continued:
+        last = np.subtract(volume.grid.shape, 1)
+        box = map(slice, starts.clip(0, last), stops.clip(1, last + 1), strides)
+        part = volume.cropped(tuple(box))
+    else:
+        part = _thinned(volume, starts, stops, strides)
     values = torch.from_numpy(part.voxels.astype(np.float32, order="C"))[None, None]
     values = (
         values.nan_to_num_(window[0]).clamp_(*window) if window else values.nan_to_num_(0, 0, 0)
@@ -163,3 +169,13 @@ def sampled(
     places = lattice(grid.shape, (to_unit_cube @ grid.index_to(pooled))[[2, 1, 0]], values.device)
     padding = "border" if continued else "zeros"
     return F.grid_sample(values, places[None], padding_mode=padding, align_corners=False)[0, 0]
+
+
+def _thinned(volume: Volume, starts: _Ints, stops: _Ints, strides: _Ints) -> Volume:
+    """A strided box that is 0 beyond the volume. So a mask looks the same however it is cropped."""
+    grid = volume.grid.derived(-((starts - stops) // strides), np.diag(strides), starts)
+    firsts = np.maximum(starts, starts % strides)
+    held = volume.voxels[tuple(map(slice, firsts, np.maximum(stops, 0), strides))]
+    voxels, at = np.zeros(grid.shape, held.dtype), (firsts - starts) // strides
+    voxels[tuple(map(slice, at, at + held.shape))] = held
+    return Volume(voxels, grid.ijk_to_ras)

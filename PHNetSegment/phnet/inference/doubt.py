@@ -13,7 +13,8 @@ from phnet.inference.clean_up import Finding
 from phnet.inference.decision import Decision
 from phnet.organs import Organ
 from phnet.volume import NOWHERE, Box, Float3, Grid, Region, Volume, box_around
-from phnet.volume.resample import parts_reached, regrid, resample
+from phnet.volume.lattices import extended
+from phnet.volume.resample import parts_reached, regrid, resample, rotate
 
 _DOUBTLESS_LEAD = 7  # past this, doubt rounds to 0
 # Lengths are in the network's voxels, so that they suit a hippocampus as they do a liver.
@@ -52,8 +53,11 @@ class Doubt:
         result = Volume(np.zeros(grid.shape, np.uint8), grid.ijk_to_ras)
         if (around := box_around(self.volume.voxels, margin=1)) is None:
             return result
-        coarse = self.volume.cropped(around)
-        for part in parts_reached(coarse, result.upright()):
+        coarse, upright = self.volume.cropped(around), result.upright()
+        if not upright.grid.is_parallel_to(coarse.grid):  # turned once, so that the parts agree
+            turned = upright.grid.respaced(coarse.grid.spacing_mm)
+            coarse = rotate(coarse, extended(turned, coarse.grid))
+        for part in parts_reached(coarse, upright):
             values = regrid(coarse, part.grid).voxels.round()
             wanted = self.region.holds(part.grid) if self.region else True
             np.copyto(part.voxels, values, casting="unsafe", where=wanted)

@@ -44,7 +44,8 @@ class Votes:
 
     def add(self, member: Description, runs: Iterable[Tensor], grid: Grid) -> None:
         """Count one member's scores, which lie on `grid`."""
-        order = [0, *(_keys(member).index(name) + 1 for name in self.names)]
+        keys = _keys(member)
+        order = [0, *(keys.index(name) + 1 for name in self.names)]
         same_grid = grid.matches(self.grid)
         sums, at = self.sums if same_grid else torch.zeros(len(order), *grid.shape), 0
         for scores in runs:

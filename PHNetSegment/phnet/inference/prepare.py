@@ -84,9 +84,17 @@ def _normaliser(scan: Volume, window_hu: tuple[float, float] | None) -> Convert:
     if window_hu:
         require_hounsfield_units(scan)
         return partial(_windowed, window_hu=window_hu)
-    finite = scan.voxels[np.isfinite(scan.voxels)]
-    require_numbers(finite)
-    return partial(_z_scored, mean=float(finite.mean()), deviation=float(finite.std()))
+    require_numbers(scan.voxels)
+    mean, deviation = _mean_and_deviation(scan.voxels)
+    return partial(_z_scored, mean=mean, deviation=deviation)
+
+
+def _mean_and_deviation(voxels: NDArray[Any]) -> tuple[float, float]:
+    """Of the finite voxels. It is pooled from the slices', since a copy of all would be large."""
+    planes = (plane[np.isfinite(plane)].astype(np.float64) for plane in voxels)
+    counts, means, variances = np.transpose([(p.size, p.mean(), p.var()) for p in planes if p.size])
+    mean = np.average(means, weights=counts)
+    return float(mean), math.sqrt(np.average(variances + (means - mean) ** 2, weights=counts))
 
 
 def _check_size(grid: Grid, channels: int, scan: Volume) -> None:

@@ -25,8 +25,8 @@ def require_overlap(channel: Volume, scan: Volume) -> None:
         )
 
 
-def require_numbers(finite: NDArray[Any]) -> None:
-    if not finite.size:
+def require_numbers(voxels: NDArray[Any]) -> None:
+    if not any(np.isfinite(plane).any() for plane in voxels):
         raise PHNetError("The scan holds no numbers: its voxels are NaN.")
 
 
@@ -35,9 +35,8 @@ def require_hounsfield_units(scan: Volume) -> None:
     sample = scan.voxels[
         tuple(slice(None, None, n // _SAMPLES_PER_AXIS + 1) for n in scan.grid.shape)
     ]
-    values = sample[np.isfinite(sample)]
-    require_numbers(values)
-    values = values[values > _PADDING_HU]
+    require_numbers(sample)
+    values = sample[np.isfinite(sample) & (sample > _PADDING_HU)]
     if not values.size:
         return
     low, high = np.percentile(values.astype(np.float32), [1, 99.9])

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from phnet.io import READERS, file_ending
 from phnet.io.export import distinct
 from phnet.naming import organ_name
-from phnet.organs import MODEL_TAG, Organ, organ_named
+from phnet.organs import CUT_TAG, MODEL_TAG, Organ, organ_named
 from phnet.volume import Segmentation, Volume, box_around
 from phnet.volume.labels import values_in
 
@@ -51,8 +51,9 @@ def _layers(path: Path) -> tuple[Segmentation, ...]:
         held = [(organ, tags) for n, organ, tags in segments if n == number]
         done = (o.label for o, tags in held if tags.get(seg_nrrd.STATUS_TAG) == seg_nrrd.DONE)
         own = (organ.label for organ, tags in held if MODEL_TAG not in tags)
+        cut = frozenset(organ.label for organ, tags in held if CUT_TAG in tags)
         layer = _layer(volumes, number, tuple(organ for organ, _ in held))
-        layers.append(replace(layer, done=frozenset(done), own=frozenset(own)))
+        layers.append(replace(layer, cut=cut, done=frozenset(done), own=frozenset(own)))
     return tuple(layers)
 
 

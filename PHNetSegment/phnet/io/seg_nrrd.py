@@ -13,7 +13,7 @@ import SimpleITK
 from phnet.io import itk, reading
 from phnet.io.export import Export
 from phnet.naming import organ_name
-from phnet.organs import MODEL_TAG, Organ, organ_named
+from phnet.organs import CUT_TAG, MODEL_TAG, Organ, organ_named
 from phnet.volume import LPS_TO_RAS
 
 STATUS_TAG, DONE = "Segmentation.Status", "completed"
@@ -91,6 +91,7 @@ def _segment_fields(export: Export) -> dict[str, str]:
         tags = {
             "TerminologyEntry": organ.terminology,
             MODEL_TAG: organ.label not in layer.own,
+            CUT_TAG: organ.label in layer.cut,
             STATUS_TAG: organ.label in layer.done and DONE,
         }
         segment["Tags"] = "".join(f"{key}:{value}|" for key, value in tags.items() if value)

@@ -139,7 +139,7 @@ class Grid:
         return self.derived(shape, steps, centre - steps @ (shape - 1) / 2)
 
 
-def box_around(mask: NDArray[Any], margin: int = 0) -> Box | None:
+def box_around(mask: NDArray[Any], margin: ArrayLike = 0) -> Box | None:
     """The smallest box that holds a mask and a margin around it, or None if the mask is empty."""
     backwards = tuple(axis for axis, step in enumerate(mask.strides) if step < 0)
     mask = np.flip(mask, backwards)  # numpy reads such a view many times more slowly
@@ -152,8 +152,8 @@ def box_around(mask: NDArray[Any], margin: int = 0) -> Box | None:
     for axis in backwards:
         shadows[axis] = mask.shape[axis] - 1 - shadows[axis][::-1]
     return tuple(
-        slice(max(int(held[0]) - margin, 0), min(int(held[-1]) + 1 + margin, size))
-        for held, size in zip(shadows, mask.shape, strict=True)
+        slice(int(max(held[0] - more, 0)), int(min(held[-1] + 1 + more, size)))
+        for held, more, size in zip(shadows, np.broadcast_to(margin, 3), mask.shape, strict=True)
     )
 
 

@@ -15,8 +15,8 @@ from phnet.volume.volume import Volume
 _SLICES_AT_ONCE = 4
 
 
-def mask_of(layer: Volume, values: Sequence[int]) -> Volume | None:
-    """A layer's voxels that have these values, in the smallest box, or None if there are none."""
+def mask_of(layer: Volume, values: Sequence[int], margin: int = 0) -> Volume | None:
+    """A layer's voxels that have these values, in their box with a margin, or None if none has."""
 
     def among(labels: NDArray[Any]) -> NDArray[np.bool_]:
         return reduce(np.logical_or, (labels == value for value in values))
@@ -26,15 +26,16 @@ def mask_of(layer: Volume, values: Sequence[int]) -> Volume | None:
         if (found := among(plane)).any():
             held.append(k)
             shadow |= found
-    if (box := box_around(shadow)) is None:
+    if (box := box_around(shadow, margin)) is None:
         return None
-    part = layer.cropped((slice(held[0], held[-1] + 1), *box[1:]))
+    part = layer.cropped((slice(max(held[0] - margin, 0), held[-1] + 1 + margin), *box[1:]))
     return Volume(among(part.voxels), part.ijk_to_ras)
 
 
 def values_in(voxels: NDArray[Any]) -> NDArray[Any]:
     """The values other than 0, in order."""
-    values = np.unique([0, *(v for *_, ends in _ends_of_runs(voxels) for v in np.unique(ends))])
+    found = (np.unique(ends) for *_, ends in _ends_of_runs(voxels))
+    values = np.unique(np.concatenate([np.zeros(1, voxels.dtype), *found]))
     return values[values != 0]
 
 

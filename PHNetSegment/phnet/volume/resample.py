@@ -17,7 +17,7 @@ from phnet.volume.volume import Volume
 Convert = Callable[[NDArray[Any]], NDArray[np.float32]]
 
 _SLICES_AT_ONCE = 8  # few enough for their float copies to stay in the processor's cache
-_SLICES_A_PART = 32
+_SLICES_A_PART, _MOST_SLICES = 32, 80  # of a source, and of its target
 _BAND_ROWS = 48
 _Band = tuple[slice, slice, Tensor]  # the targets made, the sources used, and their weights
 
@@ -79,7 +79,9 @@ def parts_reached(source: Volume, target: Volume) -> Iterator[Volume]:
             reach = slab.grid.cropped(held)
             reach = reach.derived(np.add(reach.shape, 2), np.eye(3), -1)
             if target.voxels[box := target.grid.box_covering(reach, margin=1)].size:
-                yield target.cropped(box)
+                part = target.cropped(box)
+                for first in range(0, len(part.voxels), _MOST_SLICES):
+                    yield part.cropped(np.s_[first : first + _MOST_SLICES, :, :])
 
 
 def _bands(sources: int, targets: int, step: float, first: float) -> list[_Band]:
@@ -124,10 +126,3 @@ def sample_linear(voxels: Tensor, places: Tensor) -> Tensor:
     """The values at a (depth, height, width, 3) tensor of fractional indices; 0 outside."""
     unit_cube = ((2 * places + 1) / places.new_tensor(voxels.shape) - 1).flip(-1)
     return F.grid_sample(voxels[None, None], unit_cube[None], align_corners=False)[0, 0]
-
-
-def sample_nearest(voxels: Tensor, places: Tensor) -> Tensor:
-    """As `sample_linear` for the nearest voxel, and without a float copy of `voxels`."""
-    nearest = places.round().long()
-    inside = torch.minimum(nearest.clamp(min=0), nearest.new_tensor(voxels.shape) - 1)
-    return voxels[inside.unbind(-1)] * (inside == nearest).all(dim=-1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -47,7 +48,11 @@ class Volume:
         order = list(
             max(itertools.permutations(range(3)), key=lambda o: np.abs(cosines[range(3), o]).sum())
         )
+        return self.turned(order, cosines[range(3), order])
+
+    def turned(self, order: list[int], signs: Iterable[float]) -> Self:
+        """A view with the axes in another order, and then those of a negative sign reversed."""
         voxels = self.voxels.transpose(order)
-        ijk_to_ras = grid.derived(voxels.shape, np.eye(3)[:, order], 0).ijk_to_ras
-        flips = tuple(slice(None, None, 1 if c > 0 else -1) for c in cosines[range(3), order])
+        ijk_to_ras = self.grid.derived(voxels.shape, np.eye(3)[:, order], 0).ijk_to_ras
+        flips = tuple(slice(None, None, -1 if sign < 0 else 1) for sign in signs)
         return replace(self, voxels=voxels, ijk_to_ras=ijk_to_ras).cropped(flips)

@@ -11,7 +11,7 @@ from phnet.correction.edit import edit_for
 from phnet.errors import PHNetError
 from phnet.volume import Grid, Volume, box_around
 from phnet.volume.labels import mask_of
-from phnet.worker.lattices import moved_to, part_on
+from phnet.volume.lattices import moved_to, part_on
 from phnet.worker.segments import Segment, index_in
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from phnet.errors import PHNetError
 from phnet.io.limits import check_size
 from phnet.volume import Grid, Volume
+from phnet.volume.lattices import extended, moved_to
 from phnet.volume.stack import Evened, Stack
-from phnet.worker.lattices import extended, moved_to
 
 
 def evened(slices: Volume, places: Sequence[float]) -> Evened:

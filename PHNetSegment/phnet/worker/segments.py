@@ -11,7 +11,7 @@ from phnet.correction import Click
 from phnet.organs import Organ
 from phnet.volume import Grid, Segmentation, Volume
 from phnet.volume.labels import mask_of
-from phnet.worker.lattices import part_on
+from phnet.volume.lattices import part_on
 
 
 @dataclass(frozen=True)

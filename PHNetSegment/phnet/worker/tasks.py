@@ -23,9 +23,9 @@ from phnet.schema import parse
 from phnet.volume import Segmentation, Volume, box_around
 from phnet.volume.grid import Matrix
 from phnet.volume.labels import mask_of
+from phnet.volume.lattices import moved_to, part_on
 from phnet.worker.clicks import changes_for
 from phnet.worker.held import HeldScan, evened
-from phnet.worker.lattices import moved_to, part_on
 from phnet.worker.loop import Progress, Task, uninterrupted
 from phnet.worker.messages import Message, Result
 from phnet.worker.segments import Segment, index_in, on_grid

@@ -47,8 +47,7 @@ def make_case(name: str, given: Labelled, models: Sequence[Model], seed: int) ->
     thinned = tuple(slice(None, None, step) for step in steps)
     truth = given.mask.cropped(thinned).relabelled(organs).voxels
     margins = (_MARGIN_MM / scan.grid.spacing_mm / steps).astype(int)
-    held = box_around(truth) or box_around(~truth) or ()
-    box = tuple(slice(max(s.start - m, 0), s.stop + m) for s, m in zip(held, margins, strict=True))
+    box = box_around(truth, margins) or box_around(~truth) or ()
     scan = scan.cropped(
         tuple(slice(s.start * n, s.stop * n) for s, n in zip(box, steps, strict=True))
     )

@@ -27,12 +27,8 @@ class Target:
     @cached_property
     def box(self) -> Box:
         """Of the label maps, around the organ."""
-        room = (_ROOM_MM / self.case.coarse.grid.spacing_mm).astype(int).tolist()
-        held = box_around(self.case.truth == self.label) or ()
-        return tuple(
-            slice(max(part.start - n, 0), min(part.stop + n, size))
-            for part, n, size in zip(held, room, self.case.truth.shape, strict=True)
-        )
+        room = (_ROOM_MM / self.case.coarse.grid.spacing_mm).astype(int)
+        return box_around(self.case.truth == self.label, room) or ()
 
     @cached_property
     def grid(self) -> Grid:

@@ -98,6 +98,6 @@ def _check_scan(scan: Volume, kind: str, guessed: bool) -> None:
     if kind == "CT":
         require_hounsfield_units(scan)
         return
-    require_numbers(scan.voxels[np.isfinite(scan.voxels)])
+    require_numbers(scan.voxels)
     if guessed and kind == "MR" and looks_like_ct(scan):
         raise PHNetError("The scan looks like a CT, and the set's first ones do not.")

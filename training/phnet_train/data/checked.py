@@ -6,6 +6,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Checked:
         dataset = dataset.keeping(earlier.organs) if earlier else dataset
         return cls(dataset, check(dataset, cache))
 
-    @property
+    @cached_property
     def organs(self) -> tuple[Organ, ...]:
         """With the clean-up rules that their masks suggest."""
         facts = list(self.facts.values())

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 from phnet.errors import PHNetError
+from phnet.io import files_of
 from phnet.organs import Organ, name_key
 from phnet_train.data import declared as declarations
 from phnet_train.data.case import Case, Labelled, Listing, holds_segments
@@ -76,14 +78,14 @@ class Dataset:
             found = read_named(case, first.upright(), self.organs, self.declared)
         return replace(found, channels=tuple(further))
 
-    def digest(self, cases: list[Case]) -> str:
+    def digest(self, cases: list[Case], files: Callable[[Path], list[Path]] = files_of) -> str:
         """A fingerprint of all that decides what `read` gives for these cases."""
         digest = hashlib.sha256(json.dumps({o.name: o.label for o in self.organs}).encode())
         for rule in ("rename", "partial_labels", "ignore_label"):
             if value := getattr(self.declared, rule):
                 digest.update(repr((rule, value)).encode())
         for case in cases:
-            for path in case.paths:
+            for path in chain.from_iterable(map(files, case.paths)):
                 try:
                     with path.open("rb") as file:
                         hashlib.file_digest(file, lambda: digest)
@@ -92,6 +94,10 @@ class Dataset:
             if not self.label_maps:
                 digest.update(repr([path.name for path in case.mask_paths]).encode())
         return digest.hexdigest()
+
+    def had_digest(self, cases: list[Case], stored: str) -> bool:
+        """What was stored up to release 0.3.0 leaves out the voxels behind a detached header."""
+        return stored == self.digest(cases) or stored == self.digest(cases, lambda path: [path])
 
 
 def open_dataset(folder: Path) -> Dataset:

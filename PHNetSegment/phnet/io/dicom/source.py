@@ -29,6 +29,9 @@ def source_of(export: Export) -> Series:
     for keyword in ("StudyInstanceUID", "FrameOfReferenceUID", "SOPClassUID", "SOPInstanceUID"):
         if not all(frame.header.get(keyword) for frame in export.series.frames):
             raise PHNetError(f"The scan has no {keyword}, which a DICOM result must refer to.")
+    for layer in export.layers:
+        for organ in layer.organs:
+            organ.check_side()
     return export.series
 
 

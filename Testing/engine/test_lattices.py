@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from phantoms import AXIS_ORDERS, stored_as
 from phnet import Volume
-from phnet.worker.lattices import extended, moved_to
+from phnet.volume.lattices import extended, moved_to
 
 NUMBERS = np.arange(1, 5 * 6 * 7 + 1, dtype=np.int16).reshape(5, 6, 7)
 

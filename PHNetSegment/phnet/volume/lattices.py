@@ -1,7 +1,7 @@
-"""Between a scan's lattice and its segments'.
+"""Moving labels from one lattice to another, without torch.
 
-They differ for tilted slices, whose segments lie on an upright lattice, and may differ in any way
-for a segmentation from elsewhere.
+A scan's lattice and its segments' differ for tilted slices, whose segments lie on an upright
+lattice, and may differ in any way for a segmentation from elsewhere.
 """
 
 from __future__ import annotations
@@ -9,7 +9,8 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
-from phnet.volume import Grid, Volume
+from phnet.volume.grid import Grid
+from phnet.volume.volume import Volume
 
 _SAME = 0.05  # of a voxel, over a whole grid
 
@@ -61,8 +62,4 @@ def _with_the_axes_of(grid: Grid, volume: Volume) -> Volume:
     if i == j:
         return volume
     order = [3 - j - i, j, i]
-    voxels = volume.voxels.transpose(order)
-    turned = Volume(voxels, volume.grid.derived(voxels.shape, np.eye(3)[:, order], 0).ijk_to_ras)
-    return turned.cropped(
-        tuple(slice(None, None, -1 if step < 0 else 1) for step in steps[order, range(3)])
-    )
+    return volume.turned(order, steps[order, range(3)])
