@@ -5,7 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from phnet.networks.settings import PRESETS
 from phnet.organs import organ_named
+from phnet_train.cli.options import Network, Preset
 from phnet_train.data.check import Contour, Facts
 from phnet_train.data.survey import Survey, survey, with_clean_up, with_sure_share
 from phnet_train.machine import Machine
@@ -112,3 +114,9 @@ def test_only_a_long_run_of_one_patch_shape_is_compiled():
 )
 def test_only_a_set_that_shows_itself_to_have_no_sides_is_mirrored(name, cases, right, mirror):
     assert plan_for(name, facts(name, *[(5,)] * cases, right=right)).mirror == mirror
+
+
+@pytest.mark.parametrize(("network", "preset"), PRESETS)
+def test_each_preset_can_be_asked_for_and_is_planned_as_its_own_network(network, preset):
+    plan = make_plan(ABDOMEN, {}, Network(network), Preset(preset))
+    assert plan.network.architecture == network

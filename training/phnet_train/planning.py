@@ -186,7 +186,7 @@ def _fitted(
     if preset == "paper":
         return network
     options: list[NetworkSettings] = list(_FAST_PHNETS)
-    if isinstance(network, EPTNetSettings):
+    if not isinstance(network, PHNetSettings):
         options = [replace(network, widths=network.widths[:levels]) for levels in (5, 4, 3)]
     for option in options:
         network = replace(option, planar_levels=_planar_levels(recipe, len(option.widths)))
