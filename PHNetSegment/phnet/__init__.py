@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from phnet.volume import Segmentation as Segmentation
     from phnet.volume import Volume as Volume
 
-__version__ = "0.3.0"
+__version__ = "0.3.1"
 
 _HOMES = {
     "Model": "model.file",
