@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median
 
 HERE = Path(__file__).parent
-_ROUNDS, _ENOUGH_SECONDS = 5, 1.5
+_ROUNDS, _ENOUGH_SECONDS = 5, 6
 _ROW = "row: "
 
 

@@ -19,10 +19,12 @@ import torch
 import phnet
 from as_dicom import write_series
 from costs import cost_of, random_models_in, report
-from floors import cost_and_flop_seconds, seconds_to_read
+from floors import cost_and_flop_seconds, least_seconds
 from phnet.io import WRITERS, write_volume
 from phnet.model.catalogue import find_model
-from phnet.volume import Segmentation, Volume, box_around
+from phnet.naming import find_organ
+from phnet.volume import Segmentation, Volume
+from phnet.volume.labels import mask_of
 from phnet_train.data.check import check
 from phnet_train.data.dataset import open_dataset
 from phnet_train.data.prepared import TrainingScan, write_prepared
@@ -38,6 +40,10 @@ Work = Callable[[], object]
 
 def beside_a_peer(feature: str, work: Work, peer: str, its_work: Work) -> None:
     report(feature, cost_of(work), peer, cost_of(its_work).seconds)
+
+
+def beside_a_floor(feature: str, work: Work, floor: str, least_work: Work) -> None:
+    report(feature, cost_of(work), floor, least_seconds(least_work))
 
 
 def beside_its_flops(feature: str, work: Work, passes: int = 1) -> None:
@@ -57,7 +63,7 @@ def time_readers(folder: Path) -> None:
         if ending == "nii.gz":
             beside_a_peer("Read nii.gz", read, "SimpleITK", partial(sitk.ReadImage, path))
         else:
-            report(f"Read {ending}", cost_of(read), "its bytes", seconds_to_read(path))
+            beside_a_floor(f"Read {ending}", read, "its bytes", path.read_bytes)
 
     def by_itk() -> object:
         return sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder / "dicom")))
@@ -68,8 +74,7 @@ def time_readers(folder: Path) -> None:
 def time_networks(scan: Volume, folder: Path) -> None:
     abdomen = phnet.load_model()
     files = random_models_in(folder.parent)
-    bundled = find_model("abdomen")
-    report("Load a model", cost_of(phnet.load_model), "its bytes", seconds_to_read(bundled))
+    beside_a_floor("Load a model", phnet.load_model, "its bytes", find_model("abdomen").read_bytes)
     for name, model in {
         "abdomen": abdomen,
         "headneck": phnet.load_model("headneck"),
@@ -99,7 +104,7 @@ def time_writers(scan: Volume, result: Segmentation, folder: Path) -> None:
         elif format == "seg.nrrd":
             beside_a_peer(f"Write {format}", write, "SimpleITK", partial(by_itk, theirs))
         else:
-            beside_a_peer(f"Write {format}", write, "a copy of the labels", result.voxels.copy)
+            beside_a_floor(f"Write {format}", write, "a copy of the labels", result.voxels.copy)
     save = partial(write_volume, scan, folder / "copy.nii.gz", overwrite=True)
     beside_a_peer(
         "Write a scan", save, "nibabel", partial(by_nibabel, folder / "copy.nii.gz", scan)
@@ -112,10 +117,10 @@ def time_writers(scan: Volume, result: Segmentation, folder: Path) -> None:
 def time_review(scan: Volume, result: Segmentation, folder: Path) -> None:
     preview = partial(phnet.write_preview, scan, result, folder / "a.png", overwrite=True)
     floor = "a copy of the labels", result.voxels.copy
-    beside_a_peer("Measure", partial(phnet.measure, scan, result), *floor)
-    beside_a_peer("Preview", preview, *floor)
-    liver = Volume(result.mask("liver"), scan.ijk_to_ras)
-    liver = liver.cropped(box_around(liver.voxels) or ())
+    beside_a_floor("Measure", partial(phnet.measure, scan, result), *floor)
+    beside_a_floor("Preview", preview, *floor)
+    liver = mask_of(result, [find_organ(result.organs, "liver").label])
+    assert liver
     middle = len(liver.voxels) // 2
     outermost = middle, *np.argwhere(liver.voxels[middle])[0], 1
     ras = (liver.grid.index_to_ras @ outermost)[:3].tolist()
@@ -143,7 +148,7 @@ def time_training(folder: Path) -> None:
             check(dataset, cache)
         shutil.rmtree(folder / "checked")
 
-    beside_a_peer(
+    beside_a_floor(
         "Check a set of two cases",
         check_afresh,
         "reading its files",

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_hook
 
-from costs import Cost, cost_of, run_here, typical
+from costs import Cost, run_here, typical
 from phnet.inference.device import fastest_dtype
 
 _SIDE = 2048
@@ -18,7 +17,7 @@ _SIDE = 2048
 def flops_a_second() -> float:
     """Of a large matrix product, in the precision that the networks use."""
     matrix = torch.rand(_SIDE, _SIDE, dtype=fastest_dtype(torch.device("cpu")))
-    return 2 * _SIDE**3 / min(run_here(lambda: matrix @ matrix).seconds for _ in range(8))
+    return 2 * _SIDE**3 / least_seconds(lambda: matrix @ matrix, rounds=8)
 
 
 def cost_and_flop_seconds(work: Callable[[], object]) -> tuple[Cost, float]:
@@ -39,5 +38,6 @@ def cost_and_flop_seconds(work: Callable[[], object]) -> tuple[Cost, float]:
     return cost, runs[-1] / flops_a_second()
 
 
-def seconds_to_read(path: Path) -> float:
-    return cost_of(path.read_bytes).seconds
+def least_seconds(work: Callable[[], object], rounds: int = 3) -> float:
+    """A virtual machine may be slow to give fresh memory, and a slow floor would flatter us."""
+    return min(run_here(work).seconds for _ in range(rounds))
