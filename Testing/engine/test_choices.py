@@ -238,3 +238,12 @@ def test_doubt_on_a_tilted_scan_has_no_seams():
     scan.ijk_to_ras[:3, 3] += 40, 40, 100
     expected = ras_of_voxels(scan)[..., 2] + 20
     assert np.abs(Doubt(coarse, ()).on(scan.grid).voxels - expected).max() < 0.51
+
+
+def test_doubt_does_not_fade_at_a_tilted_scans_ends():
+    scan = phantom(
+        (30, 30, 40), (1, 1, 0.5), Rotation.from_euler("x", 12, degrees=True).as_matrix()
+    )
+    grid = scan.grid.respaced((3, 2, 2)).straightened()
+    even = Volume(np.full(grid.shape, 200, np.uint8), grid.ijk_to_ras)
+    assert (Doubt(even, ()).on(scan.grid).voxels == 200).all()

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from phantoms import AXIS_ORDERS, ORGANS, phantom, save_nifti, stored_as
 from phnet import PHNetError, Segmentation, read_volume, write_segmentation
-from phnet.io import nifti
+from phnet.io import files_of, nifti
 
 ENDINGS = [".nii", ".nii.gz", ".seg.nrrd"]
 TILT = Rotation.from_euler("xyz", (10, -20, 30), degrees=True).as_matrix()
@@ -208,3 +208,24 @@ def test_a_nrrd_in_centimetres(tmp_path):
     fields += 'space directions: (.1,0,0) (0,.1,0) (0,0,.3)\nspace units: "cm" "cm" "cm"'
     (tmp_path / "a.nrrd").write_text(f"NRRD0004\n{fields}\n\n12345678")
     assert np.allclose(read_volume(tmp_path / "a.nrrd").ijk_to_ras, np.diag([1, 1, 3, 1]))
+
+
+MHD = "NDims = 3\nDimSize = 2 2 2\nElementType = MET_UCHAR\nElementDataFile = "
+NHDR = (
+    "NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 2 2\nencoding: raw\nspace: LPS\n"
+    "space directions: (1,0,0) (0,1,0) (0,0,1)\ndata file: "
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "header"), [("ct.mhd", MHD), ("ct.nhdr", NHDR)], ids=["mhd", "nhdr"]
+)
+@pytest.mark.parametrize("files", ["s_%02d.raw 0 1 1", "LIST\ns_00.raw\ns_01.raw"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_header_with_a_file_for_each_slice_knows_them(tmp_path, name, header, files, newline):
+    slices = [tmp_path / "s_00.raw", tmp_path / "s_01.raw"]
+    for value, path in enumerate([*slices, tmp_path / "other.raw"]):
+        path.write_bytes(bytes([value] * 4))
+    (tmp_path / name).write_text(f"{header}{files}\n", newline=newline)
+    assert read_volume(tmp_path / name).voxels[:, 0, 0].tolist() == [0, 1]
+    assert files_of(tmp_path / name) == [tmp_path / name, *slices]

@@ -153,7 +153,9 @@ def sampled(
         last = np.subtract(volume.grid.shape, 1)
         box = map(slice, starts.clip(0, last), stops.clip(1, last + 1), strides)
         part = volume.cropped(tuple(box))
-    else:
+    else:  # only whole cells are left out, so the others stay where they are
+        starts += np.maximum(-starts // cells, 0) * cells
+        stops = np.maximum(np.minimum(stops, volume.grid.shape + cells), starts + cells)
         part = _thinned(volume, starts, stops, strides)
     values = torch.from_numpy(part.voxels.astype(np.float32, order="C"))[None, None]
     values = (

@@ -13,7 +13,6 @@ from phnet.inference.clean_up import Finding
 from phnet.inference.decision import Decision
 from phnet.organs import Organ
 from phnet.volume import NOWHERE, Box, Float3, Grid, Region, Volume, box_around
-from phnet.volume.lattices import extended
 from phnet.volume.resample import parts_reached, regrid, resample, rotate
 
 _DOUBTLESS_LEAD = 7  # past this, doubt rounds to 0
@@ -55,8 +54,12 @@ class Doubt:
             return result
         coarse, upright = self.volume.cropped(around), result.upright()
         if not upright.grid.is_parallel_to(coarse.grid):  # turned once, so that the parts agree
-            turned = upright.grid.respaced(coarse.grid.spacing_mm)
-            coarse = rotate(coarse, extended(turned, coarse.grid))
+            turned = upright.grid.respaced(coarse.grid.spacing_mm).widened(1)
+            box = turned.box_covering(coarse.grid, margin=1)
+            if not all(turned.cropped(box).shape):
+                return result
+            continued = Volume(np.pad(coarse.voxels, 2, "edge"), coarse.grid.widened(2).ijk_to_ras)
+            coarse = rotate(continued, turned.cropped(box))
         for part in parts_reached(coarse, upright):
             values = regrid(coarse, part.grid).voxels.round()
             wanted = self.region.holds(part.grid) if self.region else True

@@ -129,15 +129,11 @@ def file_ending(path: Path) -> str | None:
 
 def files_of(path: Path) -> list[Path]:
     """A file, and if it is a detached header those that hold its voxels."""
-    if file_ending(path) not in (".nhdr", ".mhd") or not os.access(path, os.R_OK):
+    if READERS.get(file_ending(path) or "") != "itk" or not os.access(path, os.R_OK):
         return [path]
-    from phnet.io.itk_checks import data_file, header_of
+    from phnet.io.itk_checks import data_files
 
-    if (named := data_file(path, header_of(path))).is_file():
-        return [path, named]
-    # A list of files, or a pattern. Those that bear the header's name stand for them.
-    beside = (p for p in path.parent.iterdir() if p.name.startswith(f"{path.stem}.") and p != path)
-    return [path, *sorted(beside)]
+    return [path, *(file for file in data_files(path) if file != path and os.path.isfile(file))]
 
 
 def format_of(path: Path) -> str | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+import os
 import re
 import zlib
 from pathlib import Path
@@ -29,19 +31,28 @@ def mm_per_unit(header: bytes) -> float:
     return _MM_PER_UNIT[units.pop()]
 
 
-def data_file(path: Path, header: bytes) -> Path:
-    """The file with the voxels, which a detached header names."""
-    name = _field(header, "data ?file|ElementDataFile")
-    return path if name.upper() in ("", "LOCAL") else path.parent / name
+def data_files(path: Path) -> list[Path]:
+    """The files with the voxels. A detached header has a name, a list or a numbered pattern."""
+    name = _field(header_of(path), "data ?file|ElementDataFile")
+    if name.upper() in ("", "LOCAL"):
+        return [path]
+    names = [name]
+    if listed := re.fullmatch(r"(?i)LIST( +\w+)?", name):
+        after = re.split(rf"(?m)[:=] +{listed[0]}\s*$", os.fsdecode(path.read_bytes()))[-1]
+        names = [line.strip() for line in after.splitlines() if line.strip()]
+    elif numbered := re.fullmatch(r"(.*)%\d*[diu](.*?)( +-?\d+)*", name):
+        pattern = f"{glob.escape(numbered[1])}*{glob.escape(numbered[2])}"
+        names = glob.glob(pattern, root_dir=path.parent)  # noqa: PTH207 - it may be absolute
+    return sorted(path.parent / name for name in names)
 
 
 def check_compressed(path: Path, header: bytes) -> None:
     """ITK stops once it has enough voxels, so it never reaches the checksum of a damaged file."""
     if _field(header, "encoding|CompressedData").lower() not in ("gz", "gzip", "true"):
         return
-    data = data_file(path, header)
-    if not data.is_file():
-        return  # a list of files, or a missing one, which ITK reports
+    files = data_files(path)
+    if len(files) != 1 or not (data := files[0]).is_file():
+        return  # a file a slice, or a missing one, which ITK reports
     stream, size = isal_zlib.decompressobj(zlib.MAX_WBITS | 32), 0
     with data.open("rb") as file:
         file.seek(len(header) if data == path else 0)

@@ -97,6 +97,10 @@ class Grid:
         steps = np.diag([r.step for r in kept])
         return self.derived([len(r) for r in kept], steps, [r.start for r in kept])
 
+    def widened(self, voxels: int) -> Grid:
+        """With so many more voxels on every side."""
+        return self.derived(np.add(self.shape, 2 * voxels), np.eye(3), -voxels)
+
     def respaced(self, spacing_mm: ArrayLike) -> Grid:
         """A grid with the same axes and centre that covers this one at another spacing."""
         steps = np.asarray(spacing_mm) / self.spacing_mm

@@ -76,8 +76,7 @@ def parts_reached(source: Volume, target: Volume) -> Iterator[Volume]:
     for start in range(0, len(source.voxels), _SLICES_A_PART):
         slab = source.cropped(np.s_[start : start + _SLICES_A_PART, :, :])
         if held := box_around(slab.voxels):
-            reach = slab.grid.cropped(held)
-            reach = reach.derived(np.add(reach.shape, 2), np.eye(3), -1)
+            reach = slab.grid.cropped(held).widened(1)
             if target.voxels[box := target.grid.box_covering(reach, margin=1)].size:
                 part = target.cropped(box)
                 for first in range(0, len(part.voxels), _MOST_SLICES):
@@ -102,18 +101,24 @@ def _bands(sources: int, targets: int, step: float, first: float) -> list[_Band]
 
 def rotate(volume: Volume, target: Grid, outside: float = 0) -> Volume:
     """Interpolate linearly onto a grid of like spacing with any axes."""
-    places = lattice(target.shape, target.index_to(volume.grid), torch.device("cpu"))
-    voxels = sample_linear(torch.from_numpy(_as_float(volume.voxels)) - outside, places) + outside
-    return Volume(voxels.numpy(), target.ijk_to_ras)
+    source = torch.from_numpy(_as_float(volume.voxels)).sub_(outside)
+    voxels, matrix = np.empty(target.shape, np.float32), target.index_to(volume.grid)
+    for start in range(0, len(voxels), _SLICES_AT_ONCE):
+        part = slice(start, start + _SLICES_AT_ONCE)
+        places = lattice(target.shape, matrix, source.device, part)
+        torch.add(sample_linear(source, places), outside, out=torch.from_numpy(voxels[part]))
+    return Volume(voxels, target.ijk_to_ras)
 
 
-def lattice(shape: tuple[int, ...], matrix: Matrix, device: torch.device) -> Tensor:
-    """`matrix` applied to every index of `shape`, as a (depth, height, width, 3) tensor."""
+def lattice(
+    shape: tuple[int, ...], matrix: Matrix, device: torch.device, slices: slice = np.s_[:]
+) -> Tensor:
+    """`matrix` applied to each index in `shape`'s slices: a (depth, height, width, 3) tensor."""
     columns = torch.tensor(matrix[:3].T, dtype=torch.float32, device=device)
     d, h, w = (
         torch.arange(n, device=device)[:, None] * columns[axis] for axis, n in enumerate(shape)
     )
-    return (d + columns[3])[:, None, None] + h[:, None] + w
+    return (d[slices] + columns[3])[:, None, None] + h[:, None] + w
 
 
 def moved(places: Tensor, matrix: Matrix) -> Tensor:
