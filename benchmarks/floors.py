@@ -1,7 +1,6 @@
 """The least that some work could take on this machine."""
 
 from collections.abc import Callable
-from functools import cache
 
 import torch
 from torch import Tensor, nn
@@ -11,13 +10,17 @@ from costs import Cost, run_here, typical
 from phnet.inference.device import fastest_dtype
 
 _SIDE = 2048
+_PRODUCT_SECONDS: list[float] = []
 
 
-@cache
 def flops_a_second() -> float:
-    """Of a large matrix product, in the precision that the networks use."""
+    """The best so far of a large matrix product, in the precision that the networks use.
+
+    A slow spell of the machine can halve it for seconds, so it is tried anew at each call.
+    """
     matrix = torch.rand(_SIDE, _SIDE, dtype=fastest_dtype(torch.device("cpu")))
-    return 2 * _SIDE**3 / least_seconds(lambda: matrix @ matrix, rounds=8)
+    _PRODUCT_SECONDS.append(least_seconds(lambda: matrix @ matrix, rounds=40))
+    return 2 * _SIDE**3 / min(_PRODUCT_SECONDS)
 
 
 def cost_and_flop_seconds(work: Callable[[], object]) -> tuple[Cost, float]:
@@ -33,6 +36,7 @@ def cost_and_flop_seconds(work: Callable[[], object]) -> tuple[Cost, float]:
         runs.append(0)
         return run_here(work)
 
+    flops_a_second()
     with register_module_forward_hook(count):
         cost = typical(run)
     return cost, runs[-1] / flops_a_second()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import math
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,10 +32,16 @@ def _cores_allowed() -> int | None:
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Keep the garbage collector from walking torch's many objects, now and when Python ends."""
+    """Keep the garbage collector from walking torch's many objects, now and when Python ends.
+
+    A thread that unpacks a scan meanwhile waits its turn after each piece, so turns are short.
+    """
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-4)
     gc.disable()
     try:
         yield
     finally:
         gc.freeze()
         gc.enable()
+        sys.setswitchinterval(interval)
